@@ -1,0 +1,3 @@
+from travel_mcp.cli import main
+
+main()

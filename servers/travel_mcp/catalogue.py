@@ -1,0 +1,68 @@
+"""The catalogue: one DuckDB file, opened read-only."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+from cachetools import LRUCache
+
+from travel_mcp import limits
+from travel_mcp.cities import Cities
+from travel_mcp.folder import DataError, require_format
+from travel_mcp.kinds import KINDS, Kind, Row
+
+FORMAT = 1
+
+
+def attach(db: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
+    """Make the file's tables readable as `name.flights` and so on."""
+    quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
+    db.execute(f"ATTACH '{quoted}' AS {name} (TYPE duckdb, READ_ONLY)")
+
+
+def _select(kind: Kind) -> str:
+    columns = ", ".join(kind.columns).replace("price", "price::DOUBLE AS price")
+    return f"SELECT {columns} FROM catalogue.{kind.table}"
+
+
+class Catalogue:
+    """One version of the file. It never changes, so its answers are safe to keep."""
+
+    def __init__(self, path: Path) -> None:
+        # duckdb.connect(path) would hand back the old version for as long as any search still used it.
+        self._db = duckdb.connect(config={"threads": 1})
+        self._pages: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_PAGES)
+        try:
+            attach(self._db, path, "catalogue")
+            [(version,)] = self._db.execute("SELECT version FROM catalogue.format").fetchall()
+            require_format(path, version, FORMAT)
+            for kind in KINDS.values():
+                self.query(f"{_select(kind)} LIMIT 0")
+            self.cities = Cities(self._db.execute("SELECT name, other_names FROM catalogue.cities").fetchall())
+        except (duckdb.Error, ValueError) as error:
+            raise DataError(f"{path} cannot be read as a catalogue: {error}") from error
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
+        # A cursor for each call: threads that share one connection get each other's rows.
+        with self._db.cursor() as cursor:
+            rows = cursor.execute(sql, values).fetchall()
+            names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def item(self, kind: Kind, item_id: str) -> Row | None:
+        return next(iter(self.query(f"{_select(kind)} WHERE id = ?", [item_id])), None)
+
+    async def cheapest(self, kind: Kind, cities: Sequence[str], skip: int, count: int) -> list[Row]:
+        """Rows for these cities, cheapest first. The list is shared, so do not change it."""
+        key = (kind.table, *cities, skip, count)
+        rows = self._pages.get(key)
+        if rows is None:
+            matches = " AND ".join(f"{place} = ?" for place in kind.places)
+            sql = f"""{_select(kind)} WHERE {matches} AND {kind.stock} > 0
+                      ORDER BY price, id LIMIT {count:d} OFFSET {skip:d}"""
+            rows = self._pages[key] = await asyncio.to_thread(self.query, sql, cities)
+        return rows
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,46 @@
+"""Sockets and uvicorn: serving ASGI apps, whatever is in them."""
+
+import asyncio
+import gc
+import logging
+import socket
+from collections.abc import Callable, Mapping
+
+import uvicorn
+from starlette.types import ASGIApp
+
+LOOPBACK = "127.0.0.1"
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    # Without this, a reply sent in two writes waits 40 ms between them.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(apps: Mapping[socket.socket, ASGIApp], ready: Callable[[], None]) -> None:
+    """Serve each app on its socket until interrupted, calling `ready` once they all answer."""
+    servers = {
+        # No access log: it costs a tenth of a search, and a careless client's URL may hold a token.
+        listener: uvicorn.Server(
+            uvicorn.Config(app, log_config=None, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
+        )
+        for listener, app in apps.items()
+    }
+
+    async def run() -> None:
+        running = asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
+        while not running.done() and not all(server.started for server in servers.values()):
+            await asyncio.sleep(0.002)
+        if not running.done():
+            gc.freeze()  # what start-up built is there for good: spare the collector from visiting it
+            ready()
+        await running
+
+    with asyncio.Runner(loop_factory=next(iter(servers.values())).config.get_loop_factory()) as runner:
+        runner.run(run())

@@ -1,0 +1,62 @@
+"""The resources and completions that both services offer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError
+from mcp.types import Completion, CompletionArgument
+
+from travel_mcp import bookings, store
+from travel_mcp.kinds import Kind
+from travel_mcp.search import known_city, to_json
+
+JSON = "application/json"
+CITY_ARGUMENTS = {"origine", "destinazione", "citta"}
+
+
+@contextmanager
+def _or_not_found() -> Iterator[None]:
+    try:
+        yield
+    except ToolError as error:
+        raise ResourceNotFoundError(str(error)) from error
+
+
+def about_city(sql: str, **typed: str) -> str:
+    """The rows of a query whose parameter is a city, as JSON."""
+    catalogue = store.catalogue()
+    with _or_not_found():
+        cities = [known_city(catalogue, city, argument) for argument, city in typed.items()]
+    return to_json(catalogue.query(sql, cities))
+
+
+def add_shared(server: MCPServer[Any], kind: Kind) -> None:
+    @server.resource(f"{kind.table}://cities", mime_type=JSON)
+    def cities() -> str:
+        """Every city in the catalogue, with the other names that it answers to."""
+        return to_json(store.catalogue().query("SELECT * FROM catalogue.cities ORDER BY name"))
+
+    def page(before: str | None) -> str:
+        with _or_not_found():
+            found, more = bookings.newest(kind, before)
+        older = {"older": f"{kind.table}://bookings/before/{found[-1].id}"} if more else {}
+        return to_json({"bookings": [booking.model_dump() for booking in found], **older})
+
+    @server.resource(f"{kind.table}://bookings", mime_type=JSON)
+    def my_bookings() -> str:
+        """Your bookings, newest first. If there are more, `older` is the URI of the next page."""
+        return page(None)
+
+    @server.resource(f"{kind.table}://bookings/before/{{id_prenotazione}}", mime_type=JSON)
+    def older_bookings(id_prenotazione: str) -> str:
+        """Your bookings from before this one."""
+        return page(id_prenotazione)
+
+    @server.completion()  # type: ignore[no-untyped-call, untyped-decorator]
+    async def complete(ref: object, argument: CompletionArgument, context: object) -> Completion | None:
+        if argument.name not in CITY_ARGUMENTS:
+            return None
+        names = store.catalogue().cities.starting_with(argument.value)
+        return Completion(values=names, total=len(names), has_more=False)

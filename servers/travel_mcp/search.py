@@ -1,0 +1,48 @@
+"""A search: the catalogue's rows, less what has been booked."""
+
+import json
+
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, TextContent
+
+from travel_mcp import store
+from travel_mcp.catalogue import Catalogue
+from travel_mcp.kinds import Kind, Row
+from travel_mcp.limits import PAGE_ROWS
+
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def known_city(catalogue: Catalogue, typed: str, argument: str) -> str:
+    name = catalogue.cities.find(typed)
+    if name is None:
+        nearest = ", ".join(catalogue.cities.nearest(typed))
+        raise ToolError(f"{argument}: unknown city {typed!r}. Nearest known cities: {nearest}.")
+    return name
+
+
+async def search(kind: Kind, skip: int, **typed: str) -> CallToolResult:
+    """One page of what is on sale in the cities typed, cheapest first."""
+    catalogue = store.catalogue()
+    cities = [known_city(catalogue, city, argument) for argument, city in typed.items()]
+    found: list[Row] = []
+    count = PAGE_ROWS + 1  # one more than fits, to learn whether there are more
+    while True:
+        rows = await catalogue.cheapest(kind, cities, skip, count)
+        taken = store.ledger.taken(kind, [row["id"] for row in rows])
+        # `skip` counts sold-out rows too, so a booking between two pages cannot make one go missing.
+        for position, row in enumerate(rows, start=skip):
+            left = row[kind.stock] - taken.get(row["id"], 0)
+            if left <= 0:
+                continue
+            if len(found) == PAGE_ROWS:
+                return _reply(found, f"Cut short at {PAGE_ROWS} rows. For more, call again with salta={position}.")
+            found.append({**row, kind.stock: left})
+        if len(rows) < count:
+            return _reply(found)
+        skip, count = skip + count, count * 4
+
+
+def _reply(rows: list[Row], *notes: str) -> CallToolResult:
+    texts = [to_json(rows), *notes]
+    return CallToolResult(content=[TextContent(text=text) for text in texts], structured_content={"result": rows})
