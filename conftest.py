@@ -1,0 +1,31 @@
+"""Makes `pytest --nbval` strict and self-contained, from whichever folder it is run."""
+
+import os
+
+import pytest
+from nbval.plugin import IPyNbFile
+
+from tests.course import masks
+
+collect_ignore = ["my-lessons"]
+
+
+def pytest_configure(config):
+    config.option.nbval_current_env = True
+    config.option.nbval_cell_timeout = 300
+    if getattr(config.option, "dist", "no") == "load":
+        config.option.dist = "loadfile"  # a lesson's cells share one kernel
+
+
+def pytest_collectstart(collector):
+    if isinstance(collector, IPyNbFile):
+        collector.sanitize_patterns.update(masks(collector.path))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("WIRELAB_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, which WIRELAB_NO_SKIPS forbids: {report.longrepr}"
+    return report

@@ -1,0 +1,204 @@
+"""Servers in the background: started from a cell, and gone when the kernel is."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wirelab.scratch import DETACHED, scratch_folder
+
+START_SECONDS = 90
+SERVICES = {"flights": ("FlightService", 8001), "hotels": ("HotelService", 8002)}
+_servers: dict[str, "Server"] = {}
+
+
+class StartError(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of our traceback, which would bury the server's."""
+        return [str(self)]
+
+
+class Server:
+    """One background process."""
+
+    def __init__(self, name: str, port: int) -> None:
+        self.name = name
+        self.port = port
+        self.data_dir: Path | None = None
+        self._target: list[str] = []
+        self._source = b""
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log_file = Path(tempfile.mkdtemp(dir=scratch_folder("logs"))) / "server.log"
+
+    def __repr__(self) -> str:
+        return f"{self.name:<14} {self.url if self.running else 'stopped'}"
+
+    @property
+    def origin(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def url(self) -> str:
+        return f"{self.origin}/mcp"
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    def log_text(self) -> str:
+        return self._log_file.read_text(encoding="utf-8", errors="replace")
+
+    def log(self, last: int = 40) -> None:
+        """Print the last lines that the server has logged since it started."""
+        print("\n".join(self.log_text().splitlines()[-last:]))
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+    def restart(self) -> None:
+        """A new process on the same port and data, which remembers nothing else."""
+        self.stop()
+        _start([self])
+
+    def _aim(self, target: list[str], source: bytes = b"") -> None:
+        if (target, source) != (self._target, self._source):
+            self.stop()
+        self._target, self._source = target, source
+
+    def _spawn(self) -> None:
+        self.stop()
+        # A file, because a pipe that nobody reads fills up and hangs the server.
+        with self._log_file.open("wb") as log:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-u",
+                    "-X",
+                    "utf8",
+                    "-m",
+                    "wirelab.child",
+                    str(self.port),
+                    *self._target,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                **DETACHED,
+            )
+
+    def _wait_until_ready(self) -> None:
+        assert self._process and self._process.stdout
+        deadline = threading.Timer(START_SECONDS, self._process.kill)
+        deadline.start()
+        try:
+            # The child reports its own port: polling one could find somebody else's server.
+            reported = self._process.stdout.readline()
+        finally:
+            deadline.cancel()
+        if not reported:
+            self._process.wait()
+            lines = [line for line in self.log_text().splitlines() if "<frozen runpy>" not in line]
+            first = next((n for n, line in enumerate(lines) if f'"{self._target[0]}"' in line), 0)
+            cause = "\n".join(lines[first:][-30:]) or f"It said nothing, and was given {START_SECONDS} seconds."
+            raise StartError(f"{self.name} did not start.\n{cause}")
+        self.port = int(reported)
+
+
+def _start(servers: Sequence[Server]) -> None:
+    starting = [server for server in servers if not server.running]
+    try:
+        for server in starting:
+            server._spawn()
+        for server in starting:
+            server._wait_until_ready()
+    except BaseException:
+        for server in starting:
+            server.stop()
+        raise
+    print(*servers, sep="\n")
+
+
+def _named(name: str, port: int) -> Server:
+    if not _servers:
+        _keep_proxies_away()
+        if (ipython := sys.modules.get("IPython")) and (shell := ipython.get_ipython()):
+            shell.events.register("post_run_cell", _say_if_stopped)
+    if name not in _servers:
+        _servers[name] = Server(name, port)
+    return _servers[name]
+
+
+def _keep_proxies_away() -> None:
+    """A proxy named in the environment would otherwise be sent the requests meant for this machine."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if exempt != "*":
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"127.0.0.1,localhost,{exempt}".rstrip(",")
+
+
+def _say_if_stopped(result: Any) -> None:
+    """After Run All the clean-up cell has run, and going back to an exercise finds nobody listening."""
+    if type(getattr(result, "error_in_exec", None)).__name__ == "ConnectError" and not all(
+        server.running for server in _servers.values()
+    ):
+        print("A server has been stopped. To pick up from here, choose Run > Run All Above Selected Cell.")
+
+
+def _service(service: str, name: str | None, data_dir: Path | str | None, options: Sequence[str]) -> Server:
+    if service not in SERVICES:
+        raise ValueError(f"There is no service {service!r}: choose 'flights' or 'hotels'.")
+    server = _named(name, 0) if name else _named(*SERVICES[service])
+    server.data_dir = scratch_folder("data") if data_dir is None else Path(data_dir).expanduser().resolve()
+    server._aim([service, "--data-dir", str(server.data_dir), *options])
+    return server
+
+
+def start_services(data_dir: Path | str | None = None) -> tuple[Server, Server]:
+    """Start FlightService and HotelService, on this kernel's own copy of the data unless given a folder."""
+    flights, hotels = (_service(service, None, data_dir, ()) for service in SERVICES)
+    _start([flights, hotels])
+    return flights, hotels
+
+
+def start_service(
+    service: str, data_dir: Path | str | None = None, *, name: str | None = None, options: Sequence[str] = ()
+) -> Server:
+    """Start "flights" or "hotels" alone. With a `name` it is an extra copy, on a port of its own."""
+    server = _service(service, name, data_dir, options)
+    _start([server])
+    return server
+
+
+def start_server(file: Path | str) -> Server:
+    """Serve the MCP server in a Python file. If the file has changed, the server is started afresh."""
+    path = Path(file).resolve()
+    if path.suffix != ".py" or not path.is_file():
+        raise StartError(f"{path} is not a Python file. Has the cell that writes it been run?")
+    server = _named(path.name, 0)
+    server._aim([str(path)], path.read_bytes())
+    _start([server])
+    return server
+
+
+def running_at(port: int | None) -> Server | None:
+    return next((server for server in _servers.values() if server.running and server.port == port), None)
+
+
+def stop_all() -> None:
+    """Stop every server that this kernel started, and discard its own copy of the data."""
+    for server in _servers.values():
+        server.stop()
+    shutil.rmtree(scratch_folder("data"), ignore_errors=True)
+    print("Stopped. To go back to a cell, select it and choose Run > Run All Above Selected Cell.")

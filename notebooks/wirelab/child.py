@@ -1,0 +1,88 @@
+"""A background server's process: it takes a port, reports it once it answers, and ends with its parent.
+
+python -m wirelab.child PORT FILE.py
+python -m wirelab.child PORT flights|hotels [options of travel-mcp serve]
+"""
+
+import gc
+import os
+import runpy
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+
+def take_over_pipes() -> int:
+    """Keep the parent's two pipes from the server's own code, and return the one to report on."""
+    lifeline, report = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def end_with_parent() -> None:
+        os.read(lifeline, 1)
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    return report
+
+
+def file_app(path: Path, url: str) -> "ASGIApp":
+    """The file's `create_app(url)` if it has one, otherwise its MCP server."""
+    from mcp.server import MCPServer, Server
+
+    from travel_mcp.limits import IDLE_SECONDS
+
+    MCPServer.run = lambda *args, **kwargs: None  # type: ignore[method-assign]  # we serve it, on our port
+    sys.path.insert(0, str(path.parent))
+    names = runpy.run_path(str(path), run_name="served")
+    if "create_app" in names:
+        app: ASGIApp = names["create_app"](url)
+        return app
+    for value in names.values():
+        if isinstance(value, MCPServer | Server):
+            return value.streamable_http_app(session_idle_timeout=IDLE_SECONDS)
+    sys.exit(f'{path.name} creates no server. It needs a line like: server = MCPServer("MyService")')
+
+
+def service_app(arguments: list[str], port: int) -> "ASGIApp":
+    from travel_mcp import cli, folder, serve, store
+
+    options = cli.parse(["serve", *arguments])
+    try:
+        store.use(options.data_dir)
+    except (folder.DataError, OSError) as error:
+        sys.exit(str(error))
+    return serve.http_app(options.service, options, port)
+
+
+def main() -> None:
+    report = take_over_pipes()
+    gc.disable()  # imports make many objects and no garbage
+    from travel_mcp import listening
+
+    listening.log_to_stderr()
+    wanted, *target = sys.argv[1:]
+    try:
+        listener = listening.listen(listening.LOOPBACK, int(wanted))
+    except OSError:
+        listener = listening.listen(listening.LOOPBACK, 0)
+    port = listener.getsockname()[1]
+    if target[0].endswith(".py"):
+        app = file_app(Path(target[0]), f"http://{listening.LOOPBACK}:{port}")
+    else:
+        app = service_app(target, port)
+    gc.freeze()
+    gc.enable()
+
+    def ready() -> None:
+        os.write(report, b"%d\n" % port)
+
+    listening.serve({listener: app}, ready)
+
+
+if __name__ == "__main__":
+    main()

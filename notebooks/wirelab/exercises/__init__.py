@@ -1,0 +1,1 @@
+"""One module a lesson: each exercise's task, hint, solution and judge."""

@@ -1,0 +1,59 @@
+"""Questions that many judges ask of an exchange. Each returns what it found, or raises NotYet."""
+
+import json
+from typing import Any
+
+import httpx
+
+from wirelab import wire
+from wirelab.background import running_at
+from wirelab.checking import NotYet
+from wirelab.client import stateless
+from wirelab.diagnosis import explain
+from wirelab.wire import Message
+
+
+def exchange(response: object, *, to: str | None = None, method: str | None = None) -> httpx.Response:
+    """A reply that really came over the wire, from the server named `to`, for this method."""
+    if not isinstance(response, httpx.Response) or "network_stream" not in response.extensions:
+        kind = "one built by hand" if isinstance(response, httpx.Response) else f"a `{type(response).__name__}`"
+        raise NotYet(f"the check needs the response that `http.post(...)` returns, and this is {kind}.")
+    server = running_at(response.request.url.port)
+    if to and server is None:
+        raise NotYet(f"that reply is not from a server that this notebook is running. Send it to {to}.")
+    if to and server and server.name != to:
+        raise NotYet(f"that request went to {server.name}. Send it to {to}.")
+    sent = wire.sent(response).get("method")
+    if method and sent != method:
+        succeeded(response)
+        raise NotYet(f"that request's method is `{sent}`, and this exercise needs `{method}`.")
+    return response
+
+
+def succeeded(response: httpx.Response) -> None:
+    if not (explanation := explain(response)).ok:
+        raise NotYet(explanation.text)
+
+
+def result_of(response: object, *, to: str | None = None, method: str | None = None) -> Message:
+    """The result of an exchange in which nothing went wrong."""
+    reply = exchange(response, to=to, method=method)
+    succeeded(reply)
+    if "id" not in wire.sent(reply):
+        raise NotYet("that message has no `id`, so it is a notification, and those get no answer.")
+    result: Message = wire.answer(reply)["result"]
+    return result
+
+
+def rows_of(result: Message) -> list[Message]:
+    """The rows in the result of a search."""
+    rows: list[Message] = json.loads(result["content"][0]["text"])
+    return rows
+
+
+def ask(url: str, method: str, params: Message | None = None, **options: Any) -> httpx.Response:
+    """Put a request of the judge's own to a server."""
+    try:
+        return httpx.post(url, **stateless(method, params, **options), trust_env=False, timeout=20)
+    except httpx.TransportError as error:
+        raise NotYet("the server is not answering. Run the cell that starts it, then check again.") from error

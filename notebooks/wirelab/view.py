@@ -1,0 +1,191 @@
+"""The exchange view: a request and its reply, together."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import httpx
+
+from wirelab import wire
+from wirelab.curl import SHELLS, curl_command
+from wirelab.markup import AMBER, BLUE, GREEN, GREY, RED, RULE, code_block, drawer, escape, styled, visible
+
+SHOWN_CHARACTERS = 30_000
+INLINE_WIDTH = 44
+NOTABLE = re.compile("mcp-.*|accept|content-type|authorization|www-authenticate|location|origin|allow", re.I)
+_SECRET_NAME = "(?:access_token|refresh_token|id_token|client_secret)"
+SECRET = re.compile(rf"""(^authorization: (?:\w+ +)?|"{_SECRET_NAME}": ?"|\b{_SECRET_NAME}=)[^\s"&]+""", re.I)
+JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*")(:?)')
+
+Role = Literal["start", "notable", "header", "framing", "json", "text"]
+Line = tuple[Role, str]
+
+
+def pretty(value: Any, indent: str = "") -> str:
+    """JSON with an item a line, except where a whole object or array is short."""
+    flat = json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, dict | list) or len(flat) <= INLINE_WIDTH or len(indent) > 40:
+        return flat
+    inner = indent + "  "
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(inner + pretty(item, inner) for item in value) + f"\n{indent}]"
+    items = (f"{inner}{pretty(key)}: {pretty(item, inner)}" for key, item in value.items())
+    return "{\n" + ",\n".join(items) + f"\n{indent}}}"
+
+
+def _readable(text: str, prefix: str = "") -> Line:
+    value = wire.parse_json(text) if len(text) <= SHOWN_CHARACTERS else None
+    return ("json", prefix + pretty(value)) if isinstance(value, dict | list) else ("text", prefix + text)
+
+
+def _clip(text: str) -> str:
+    rest = len(text) - SHOWN_CHARACTERS
+    return text if rest <= 0 else f"{text[:SHOWN_CHARACTERS]}\n… and {rest:,} more characters, not shown"
+
+
+class Half:
+    """A request or a reply."""
+
+    def __init__(self, start: str, headers: httpx.Headers, body: bytes, stream: bool, secrets: bool) -> None:
+        def text(raw: bytes) -> str:
+            decoded = raw.decode("utf-8", "backslashreplace")
+            return decoded if secrets else SECRET.sub(r"\1HIDDEN", decoded)
+
+        self.start = text(start.encode())
+        self.headers = [text(name + b": " + value) for name, value in headers.raw]
+        self.body = _clip(text(body))
+        self.stream = stream
+
+    def lines(self) -> Iterator[Line]:
+        yield "start", self.start
+        for header in self.headers:
+            yield "notable" if NOTABLE.fullmatch(header.partition(":")[0]) else "header", header
+        if self.body:
+            yield "text", ""
+        if not self.stream:
+            yield from [_readable(self.body)] if self.body else []
+            return
+        for line in re.split("\r\n|\r|\n", self.body.rstrip("\r\n")):
+            if line.startswith("data:"):
+                yield _readable(line.removeprefix("data:").removeprefix(" "), prefix="data: ")
+            else:
+                yield "framing", line
+
+    def raw(self) -> str:
+        whole = "\r\n".join([self.start, *self.headers, "", self.body])
+        return whole.replace("\r", "\\r").replace("\n", "\\n\n")
+
+
+def _paint(role: Role, text: str) -> str:
+    def colour(match: re.Match[str]) -> str:
+        return styled(f"color:rgb({BLUE if match[2] else GREEN})", match[1], "span") + match[2]
+
+    text = escape(text)
+    framing = f"color:rgb({AMBER});font-weight:bold"
+    match role:
+        case "start":
+            return f"<b>{text}</b>"
+        case "notable":
+            return styled(f"background-color:rgba({AMBER},0.2)", text, "span")
+        case "header":
+            return styled(f"color:rgb({GREY})", text, "span")
+        case "framing":
+            return styled(framing, text, "span")
+        case "json":
+            return re.sub("^data:", styled(framing, "data:", "span"), JSON_STRING.sub(colour, text))
+    return text
+
+
+def _columns(contents: list[str], width: str) -> str:
+    """Side by side where there is room, and one under the other where there is not."""
+    cells = (styled(f"flex:1 1 {width};min-width:0", content) for content in contents)
+    return styled("display:flex;flex-wrap:wrap", "".join(cells))
+
+
+def outcome(response: httpx.Response) -> tuple[str, str]:
+    """How the exchange ended, in a few words, and its colour."""
+    status = f"{response.status_code} {response.reason_phrase}"
+    found = wire.find_answer(response) or {}
+    error, result = found.get("error"), found.get("result")
+    if isinstance(error, dict):
+        return f"{status} · JSON-RPC error {error.get('code')}", RED
+    if isinstance(result, dict) and result.get("isError"):
+        return f"{status} · tool error", RED
+    if isinstance(result, dict) and result.get("resultType") == "input_required":
+        return f"{status} · input required", AMBER
+    return status, GREEN if response.is_success else AMBER if response.is_redirect else RED
+
+
+class Exchange:
+    def __init__(self, response: httpx.Response, secrets: bool) -> None:
+        request = response.request
+        version = response.http_version
+        start = f"{request.method} {request.url.raw_path.decode()} {version}"
+        self.request = Half(start, request.headers, wire.request_body(request), False, secrets)
+        start = f"{version} {response.status_code} {response.reason_phrase}"
+        self.reply = Half(start, response.headers, wire.body(response), wire.is_stream(response), secrets)
+        self.method = str(wire.sent(response).get("method", f"{request.method} {request.url.path}"))[:80]
+        self.outcome, self.colour = outcome(response)
+        # Rebuilt from the halves, so that what they hide stays hidden.
+        self.replay = httpx.Request(
+            request.method,
+            request.url.copy_with(raw_path=self.request.start.split(" ")[1].encode()),
+            headers=[(name, value.encode()) for name, value in (h.split(": ", 1) for h in self.request.headers)],
+            content=self.request.body.encode(),
+        )
+
+    def curl(self, shell: str) -> str:
+        if len(self.request.body) > SHOWN_CHARACTERS:
+            return "This request is too long for a command line."
+        return curl_command(self.replay, shell)
+
+    def text(self) -> str:
+        halves = ((">", self.request), ("<", self.reply))
+        blocks = (
+            "\n".join(f"{arrow} {line}".rstrip() for _, text in half.lines() for line in text.split("\n"))
+            for arrow, half in halves
+        )
+        return visible("\n\n".join([*blocks, self.curl("bash")]))
+
+    def html(self) -> str:
+        def panel(title: str, colour: str, half: Half) -> str:
+            bar = f"padding:4px 10px;border-top:3px solid rgb({colour});background-color:rgba({colour},0.13)"
+            painted = "\n".join(_paint(*line) for line in half.lines())
+            return styled(bar, title) + code_block(painted)
+
+        def title(side: str, detail: str) -> str:
+            plain = "background-color:transparent;font-size:12px"
+            return f"<b>{side}</b>&ensp;" + styled(plain, escape(detail), "code")
+
+        panels = [
+            panel(title("Request →", self.method), BLUE, self.request),
+            panel(title("← Reply", self.outcome), self.colour, self.reply),
+        ]
+        raw = [code_block(escape(half.raw())) for half in (self.request, self.reply)]
+        drawers = [drawer("Raw bytes", _columns(raw, "340px"))]
+        drawers += [drawer(f"curl for {shell}", code_block(escape(self.curl(shell)))) for shell in SHELLS]
+        return styled(f"border:{RULE};margin:2px", _columns(panels, "340px") + "".join(drawers))
+
+
+class View:
+    def __init__(self, exchanges: list[Exchange]) -> None:
+        self.exchanges = exchanges
+
+    def __repr__(self) -> str:
+        return "\n\n".join(exchange.text() for exchange in self.exchanges)
+
+    def _repr_html_(self) -> str:
+        cards = [exchange.html() for exchange in self.exchanges]
+        return styled("width:100%", _columns(cards, "340px") if len(cards) == 2 else "".join(cards))
+
+
+def show(*responses: httpx.Response, secrets: bool = False) -> View:
+    """Show each response with the request that it answers; two are set side by side.
+
+    Bearer tokens read HIDDEN unless `secrets` is true. `print(show(response))` gives plain text.
+    """
+    for response in responses:
+        if not isinstance(response, httpx.Response):
+            raise TypeError(f"show() takes what http.post() returns, not a {type(response).__name__}.")
+    return View([Exchange(response, secrets) for response in responses])

@@ -1,0 +1,57 @@
+"""The lessons, as tests see them: their cells, their notes in tests/lessons/, and a kernel to run them in."""
+
+import tomllib
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from jupyter_client.manager import start_new_kernel
+
+ROOT = Path(__file__).resolve().parents[1]
+LESSONS = sorted((ROOT / "notebooks").glob("[0-9][0-9]_*.ipynb"))
+
+
+def lesson(number):
+    return next(path for path in LESSONS if path.name.startswith(number))
+
+
+def notes(name):
+    path = ROOT / "tests" / "lessons" / f"{name}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def masks(path):
+    """Pattern -> replacement, for what differs from one run of this lesson to the next."""
+    return notes(path.name[:2]).get("masks", {}) | notes("all")["masks"]
+
+
+def code_cells(path):
+    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+
+
+class Kernel:
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
+
+    def run(self, source, may_raise=False):
+        """Run a cell, and return what it showed as plain text."""
+        shown = []
+
+        def collect(message):
+            content = message["content"]
+            shown.append(content.get("text") or content.get("data", {}).get("text/plain", ""))
+            shown.extend(content.get("traceback", []))
+
+        reply = self.client.execute_interactive(source, output_hook=collect, timeout=300, allow_stdin=False)
+        assert may_raise or reply["content"]["status"] == "ok", f"{source}\n{''.join(shown)}"
+        return "".join(shown)
+
+
+@contextmanager
+def kernel(folder, **options):
+    manager, client = start_new_kernel(cwd=folder, startup_timeout=120, **options)
+    try:
+        yield Kernel(manager, client)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

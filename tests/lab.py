@@ -1,0 +1,98 @@
+"""Real JupyterLab in Chromium, opened by `wirelab start`."""
+
+import os
+import re
+import secrets
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+class Lab:
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+
+    def command(self, name, **arguments):
+        return self.page.evaluate(
+            "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }", [name, arguments]
+        )
+
+    def open(self, lesson):
+        self.command("application:close-all")
+        self.command("docmanager:open", path=lesson.name)
+        self.wait_until_idle()
+
+    def wait_until_idle(self):
+        self.page.wait_for_function(
+            "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+        self.wait_until_idle()
+
+    def cells(self):
+        return self.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
+
+    def select(self, index):
+        self.page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
+
+    def type_and_run(self, index, source):
+        """Replace a cell's text from the keyboard, run it, and return its output area."""
+        cell = self.page.locator(".jp-Notebook:visible .jp-Cell").nth(index)
+        cell.locator(".cm-content").first.click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(source)
+        self.page.keyboard.press("Control+Enter")
+        return cell.locator(".jp-OutputArea")
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0, timeout=30_000)
+
+
+@contextmanager
+def open_lab(folder, chromium, width=1280, height=900):
+    """The course in `folder`/lessons, with settings of its own, so that every notebook opens untrusted."""
+    settings = folder / "settings" / "@jupyterlab"
+    for plugin, setting in {
+        "notebook-extension/tracker": '{"windowingMode": "none"}',
+        "apputils-extension/notification": '{"fetchNews": "false", "checkForUpdates": false}',
+    }.items():
+        (settings / plugin).parent.mkdir(parents=True, exist_ok=True)
+        (settings / f"{plugin}.jupyterlab-settings").write_text(setting)
+    token = secrets.token_hex(8)
+    environment = os.environ | {
+        "JUPYTER_TOKEN": token,
+        "JUPYTER_CONFIG_DIR": str(folder / "config"),
+        "JUPYTER_DATA_DIR": str(folder / "jupyter"),
+        "JUPYTERLAB_SETTINGS_DIR": str(settings.parent),
+    }
+    options = ["--no-browser", "--allow-root", "--port", "0", "--expose-app-in-browser"]
+    log = folder / "lab.log"
+    with log.open("wb") as output:
+        command = [sys.executable, "-m", "wirelab", "start", folder / "lessons", *options]
+        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 120
+        while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d+", log.read_text())):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+            page = browser.new_page(viewport={"width": width, "height": height})
+            page.set_default_timeout(120_000)
+            page.goto(f"{address[0]}/?token={token}")
+            page.wait_for_selector(".jp-Notebook .jp-Cell")
+            lab = Lab(page, address[0])
+            lab.wait_until_idle()
+            yield lab
+    finally:
+        server.terminate()
+        server.wait(60)

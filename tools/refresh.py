@@ -1,0 +1,31 @@
+"""Run lessons and store their outputs: python tools/refresh.py [NN ...]"""
+
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nbformat
+from nbclient import NotebookClient
+
+from wirelab.cli import lessons
+
+
+def refresh(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    with TemporaryDirectory() as folder:
+        client = NotebookClient(notebook, record_timing=False, coalesce_streams=True, timeout=300)
+        client.execute(cwd=folder)
+    notebook.metadata = {
+        "kernelspec": {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"},
+        "language_info": {"name": "python"},
+    }
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    for lesson in lessons():
+        if not sys.argv[1:] or lesson.name[:2] in sys.argv[1:]:
+            started = time.perf_counter()
+            refresh(lesson)
+            print(f"{lesson.name:<36} {time.perf_counter() - started:5.1f} s")
