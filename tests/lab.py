@@ -23,6 +23,7 @@ class Lab:
         )
 
     def open(self, lesson):
+        self.command("docmanager:save")
         self.command("application:close-all")
         self.command("docmanager:open", path=lesson.name)
         self.wait_until_idle()

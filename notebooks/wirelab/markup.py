@@ -29,7 +29,7 @@ def code_block(content: str) -> str:
     """Already escaped HTML, in monospace. JupyterLab looks for no $maths$ inside <pre>."""
     return styled(
         "margin:0;padding:6px 10px;background-color:transparent;font-size:12px;line-height:1.45;"
-        "white-space:pre-wrap;overflow-wrap:anywhere;word-wrap:break-word;max-height:560px;overflow:auto",
+        "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;max-height:1000px;overflow:auto",
         content,
         "pre",
     )

@@ -12,7 +12,7 @@ from wirelab.curl import SHELLS, curl_command
 from wirelab.markup import AMBER, BLUE, GREEN, GREY, RED, RULE, code_block, drawer, escape, styled, visible
 
 SHOWN_CHARACTERS = 30_000
-INLINE_WIDTH = 44
+LINE_WIDTH = 56
 NOTABLE = re.compile("mcp-.*|accept|content-type|authorization|www-authenticate|location|origin|allow", re.I)
 _SECRET_NAME = "(?:access_token|refresh_token|id_token|client_secret)"
 SECRET = re.compile(rf"""(^authorization: (?:\w+ +)?|"{_SECRET_NAME}": ?"|\b{_SECRET_NAME}=)[^\s"&]+""", re.I)
@@ -22,15 +22,17 @@ Role = Literal["start", "notable", "header", "framing", "json", "text"]
 Line = tuple[Role, str]
 
 
-def pretty(value: Any, indent: str = "") -> str:
+def pretty(value: Any, indent: str = "", key_width: int = 0) -> str:
     """JSON with an item a line, except where a whole object or array is short."""
     flat = json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, dict | list) or len(flat) <= INLINE_WIDTH or len(indent) > 40:
+    if not isinstance(value, dict | list) or not value or len(indent) > 40:
+        return flat
+    if len(indent) + key_width + len(flat) <= LINE_WIDTH:
         return flat
     inner = indent + "  "
     if isinstance(value, list):
         return "[\n" + ",\n".join(inner + pretty(item, inner) for item in value) + f"\n{indent}]"
-    items = (f"{inner}{pretty(key)}: {pretty(item, inner)}" for key, item in value.items())
+    items = (f"{inner}{pretty(key)}: {pretty(item, inner, len(key) + 4)}" for key, item in value.items())
     return "{\n" + ",\n".join(items) + f"\n{indent}}}"
 
 
