@@ -3,16 +3,16 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNDIVIDED = str.maketrans("łøđħı’", "lodhi'")  # Unicode does not split these into letter and accent
 
 
 def fold(name: str) -> str:
-    """What is left of a name without its letter case, accents and stray spaces."""
+    """What is left of a name without its letter case, accents, stray spaces and final full stop."""
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", name).casefold())
-    return " ".join(bare.translate(_UNDIVIDED).split())
+    return " ".join(bare.translate(_UNDIVIDED).split()).rstrip(". ")
 
 
 class Cities:
@@ -24,6 +24,15 @@ class Cities:
 
     def find(self, typed: str) -> str | None:
         return self._names.get(fold(typed))
+
+    def learn(self, spellings: Iterable[str]) -> list[str]:
+        """Add the cities that are new, each under its most careful spelling, and return those names."""
+        new = []
+        for name in sorted(spellings, key=lambda name: (name.isupper() or name.islower(), name.isascii(), name)):
+            if self.find(name) is None:
+                self._names[fold(name)] = name
+                new.append(name)
+        return new
 
     def nearest(self, typed: str) -> list[str]:
         wanted = fold(typed)

@@ -1,6 +1,8 @@
 """The data folder: the files in it, and how an empty one is filled."""
 
+import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,26 +38,47 @@ def writer_lock(folder: Path) -> FileLock:
 
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
-    """A place to build `path`'s replacement, cleared before and after. Hold the writer lock."""
-    draft = path.with_name(f"draft-{path.name}")
-
-    def clear() -> None:
-        draft.unlink(missing_ok=True)
-        draft.with_name(f"{draft.name}.wal").unlink(missing_ok=True)
-
-    clear()
+    """A place to build `path`'s replacement, in a folder that is cleared before and after. Hold the writer lock."""
+    workshop = path.with_name(f"{path.name}.draft")
+    shutil.rmtree(workshop, ignore_errors=True)  # left by a writer that was killed
+    workshop.mkdir()
     try:
-        yield draft
+        yield workshop / path.name
     finally:
-        clear()
+        shutil.rmtree(workshop, ignore_errors=True)
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Put a finished draft in place. Even after a power cut, `path` is all old or all new."""
+    _sync(draft, os.O_RDWR)
+    draft.replace(path)
+    if os.name == "posix":  # Windows cannot open a folder
+        _sync(path.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def shipped_sql(name: str) -> str:
+    """A shipped script, reading the shipped CSV files even if the working directory has some of the same names."""
+    place = SHIPPED.as_posix().replace("'", "''")
+    return (SHIPPED / name).read_text(encoding="utf-8").replace("read_csv('", f"read_csv('{place}/")
 
 
 def build_catalogue(path: Path) -> None:
     """Create a catalogue from the shipped SQL and CSV files."""
-    with duckdb.connect(path) as db:
-        db.execute("SET file_search_path = ?", [str(SHIPPED)])
-        for script in ("schema.sql", "fill.sql"):
-            db.execute((SHIPPED / script).read_text(encoding="utf-8"))
+    try:
+        with duckdb.connect(path) as db:
+            db.execute(shipped_sql("schema.sql"))
+            db.execute(shipped_sql("fill.sql"))
+            db.execute("CHECKPOINT")  # closing would do it too, but would not report a full disk
+    except duckdb.Error as error:
+        raise DataError(f"{path} could not be built: {error}") from error
 
 
 def prepare(folder: Path) -> None:
@@ -72,9 +95,9 @@ def prepare(folder: Path) -> None:
                 )
             with draft_of(folder / CATALOGUE) as draft:
                 build_catalogue(draft)
-                draft.replace(folder / CATALOGUE)
+                publish(draft, folder / CATALOGUE)
         if not (folder / KEY).exists():
             with draft_of(folder / KEY) as draft:
                 draft.touch(mode=0o600)
                 draft.write_text(secrets.token_hex(32), encoding="ascii")
-                draft.replace(folder / KEY)
+                publish(draft, folder / KEY)

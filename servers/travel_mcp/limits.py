@@ -7,3 +7,10 @@ PAGE_ROWS = 50  # rows in one reply
 OPEN_SESSIONS = 10_000
 IDLE_SECONDS = 8 * 60 * 60  # how long a session, or a question put to the user, waits
 CACHED_PAGES = 512
+
+# A file given to `travel-mcp load`.
+FILE_BYTES = 2 * 1024**3
+ROW_BYTES = 1024 * 1024
+COLUMNS = 1000
+TITLE_LINES = 100  # above the column names
+CITIES = 20_000  # spellings in one file; every service keeps them all in memory

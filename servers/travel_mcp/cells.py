@@ -1,0 +1,74 @@
+"""What a cell of a loaded table may hold. The rules are SQL, so that DuckDB applies them to millions of rows."""
+
+from typing import NamedTuple
+
+from travel_mcp.limits import TEXT_LENGTH
+
+# Each `as_` macro gives a cell's value, or NULL; the `_fault` macro beside it then says why.
+# Its first WHEN only lets the commonest form through quickly.
+MACROS = rf"""
+CREATE TEMP MACRO tidy(cell) AS
+    trim(regexp_replace(nfc_normalize(coalesce(cell, '')), '[\s\pZ\x{{200B}}\x{{FEFF}}]+', ' ', 'g'), ' ');
+
+CREATE TEMP MACRO text_fault(cell) AS CASE
+    WHEN length(tidy(cell)) > {TEXT_LENGTH} THEN 'is longer than {TEXT_LENGTH} characters'
+    WHEN regexp_matches(cell, '[^\PC\s\p{{Cf}}]') THEN 'holds a control character'
+    WHEN regexp_matches(cell, '\x{{FFFD}}|[ÂÃ][\xA0-\xBF]|Ä[‡›]|Å[‚„™›¡¼¾]|â€|â‚¬')
+        THEN 'has garbled letters: the file is damaged or mixes encodings. Retype them, and save it as CSV UTF-8'
+    WHEN regexp_matches(cell, '\n(.*[,;|\t]){{3}}|([,;|\t].*){{3}}\n')
+        THEN 'seems to hold several rows. Look for a stray quotation mark'
+END;
+CREATE TEMP MACRO as_text(cell) AS CASE
+    WHEN strlen(cell) <= {TEXT_LENGTH} AND regexp_full_match(cell, '[!-~]+( [!-~]+)*') THEN cell
+    WHEN text_fault(cell) IS NULL THEN nullif(tidy(cell), '')
+END;
+
+CREATE TEMP MACRO ambiguous(digits) AS regexp_full_match(digits, '0*[1-9]\d{{0,2}}[.,]\d{{3}}');
+CREATE TEMP MACRO as_number(digits) AS try_cast(CASE
+    WHEN ambiguous(digits) THEN NULL
+    WHEN regexp_full_match(digits, '(\d+|\d*[.,]\d{{1,18}})([eE][+-]?0*\d)?') THEN replace(digits, ',', '.')
+    WHEN regexp_full_match(digits, '[1-9]\d{{0,2}}((,\d{{3}})+(\.\d{{1,18}})?)') THEN replace(digits, ',', '')
+    WHEN regexp_full_match(digits, '[1-9]\d{{0,2}}((\.\d{{3}})+(,\d{{1,18}})?)') THEN translate(digits, ',.', '.')
+    WHEN regexp_full_match(digits, '[1-9]\d{{0,2}}([ ''’]\d{{3}})+([.,]\d{{1,18}})?')
+        THEN translate(digits, ', ''’', '.')
+END AS DECIMAL(38, 28));
+CREATE TEMP MACRO number_fault(digits, places, low, high) AS CASE
+    WHEN ambiguous(digits) THEN format('could be {{}} or {{}}. Write it as one of those',
+        regexp_replace(replace(digits, ',', '.'), '\.?0*$', ''), translate(digits, ',.', ''))
+    WHEN regexp_matches(digits, '(?i)[^\P{{Sc}}€]|USD|GBP|CHF') THEN 'is not in euros'
+    WHEN regexp_matches(digits, '^[-−] ?\d') THEN 'is negative'
+    WHEN as_number(digits) IS NULL AND NOT regexp_full_match(digits, '\d+') THEN 'is not a number'
+    WHEN (as_number(digits) BETWEEN low AND high) IS NOT TRUE THEN format('is not between {{}} and {{}}', low, high)
+    WHEN as_number(digits) <> round(as_number(digits), places)
+        THEN if(places = 0, 'is not a whole number', 'has more than two decimals')
+END;
+
+CREATE TEMP MACRO count_fault(cell, low, high) AS number_fault(tidy(cell), 0, low, high);
+CREATE TEMP MACRO as_count(cell, low, high) AS CASE
+    WHEN regexp_full_match(cell, ' *\d{{1,9}} *') THEN if(cell::INTEGER BETWEEN low AND high, cell::INTEGER, NULL)
+    WHEN count_fault(cell, low, high) IS NULL THEN as_number(tidy(cell))::INTEGER
+END;
+
+CREATE TEMP MACRO amount(cell) AS regexp_replace(tidy(cell), '(?i)^(€|euros?|eur) ?| ?(€|euros?|eur)$', '');
+CREATE TEMP MACRO price_fault(cell) AS number_fault(amount(cell), 2, 0, 9999999.99);
+CREATE TEMP MACRO as_price(cell) AS CASE
+    WHEN regexp_full_match(cell, ' *\d{{1,7}}([.,]\d\d?)? *') THEN replace(cell, ',', '.')::DECIMAL(9, 2)
+    WHEN price_fault(cell) IS NULL THEN as_number(amount(cell))::DECIMAL(9, 2)
+END;
+"""
+
+
+class Rule(NamedTuple):
+    value: str
+    fault: str
+
+
+def rule(column: str, cell: str) -> Rule:
+    """The SQL that reads `cell` as a value of this column, and the SQL that says why it could not."""
+    sort, bounds = {
+        "price": ("price", ""),
+        "stars": ("count", ", 1, 5"),
+        "seats": ("count", ", 0, 999999999"),
+        "rooms": ("count", ", 0, 999999999"),
+    }.get(column, ("text", ""))
+    return Rule(f"as_{sort}({cell}{bounds})", f"{sort}_fault({cell}{bounds})")

@@ -1,0 +1,158 @@
+"""`travel-mcp load`: build a new catalogue beside the old one, then swap them in one step."""
+
+import argparse
+import io
+import json
+import shutil
+import sqlite3
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from travel_mcp import folder
+from travel_mcp.catalogue import Catalogue
+from travel_mcp.cities import fold
+from travel_mcp.folder import DataError
+from travel_mcp.kinds import KINDS, Kind
+from travel_mcp.ledger import Ledger
+from travel_mcp.rows import Rows
+from travel_mcp.sheet import Sheet, copy_rows, examine
+
+MEMORY = "1200MB"  # for DuckDB, which sorts on disk what does not fit
+PROGRESS_SECONDS = 3.0
+NAMED = 10  # cities or bookings in one message
+
+Report = Callable[[str], None]
+
+
+def run(options: argparse.Namespace) -> None:
+    kind = KINDS[options.table]
+    try:
+        with _progress() as report:
+            count, new = load(kind, options.file, options.data_dir, report)
+    except DataError as error:
+        raise DataError(f"{error}\nNothing was loaded.") from error
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can spell Łódź
+    print(f"Loaded {count:,} {kind.noun if count == 1 else kind.table}.")
+    if new:
+        print(f"New {'city' if len(new) == 1 else 'cities'}: {_some(new, ', ')}.")
+
+
+def load(kind: Kind, file: Path, data_dir: Path, report: Report = lambda step: None) -> tuple[int, list[str]]:
+    """Replace one table with a file's rows, or change nothing. Returns their number and the new cities."""
+    sheet = examine(file, kind)
+    data_dir = data_dir.expanduser().resolve()
+    path = data_dir / folder.CATALOGUE
+    folder.prepare(data_dir)
+    report("Waiting for another load to finish")
+    with folder.writer_lock(data_dir), folder.draft_of(path) as draft:
+        report("Checking the data folder")
+        _require_whole(path)
+        ledger = Ledger(data_dir / folder.LEDGER)
+        try:
+            shutil.copy(path, draft)  # which keeps every other table, with its index
+            loaded = _fill(draft, kind, sheet, report)
+            report("Checking the bookings")
+            with ledger.writing() as bookings:  # nobody can book between the check and the swap
+                _require_none_stranded(bookings, kind, draft)
+                _swap(draft, path)
+        except sqlite3.Error as error:
+            raise DataError(f"{data_dir / folder.LEDGER} cannot be used: {error}") from error
+        except (duckdb.Error, OSError) as error:
+            raise DataError(f"The new catalogue could not be built in {data_dir}: {error}") from error
+        finally:
+            ledger.db.close()
+    return loaded
+
+
+def _require_whole(path: Path) -> None:
+    """A damaged catalogue may be the only copy of something, so it is not replaced."""
+    with closing(Catalogue(path)) as catalogue:
+        if path.with_name(f"{path.name}.wal").exists():  # it would be replayed into the new file
+            raise DataError(f"{path} has unsaved changes in {path.name}.wal. Open it with DuckDB, and close it again.")
+        try:
+            for table in KINDS:  # DuckDB verifies a block's checksum only when it reads it
+                catalogue.query(f"SELECT bit_xor(hash(COLUMNS(*))) FROM catalogue.{table}")
+        except duckdb.Error as error:
+            raise DataError(f"{path} is damaged: {error}") from error
+
+
+def _fill(draft: Path, kind: Kind, sheet: Sheet, report: Report) -> tuple[int, list[str]]:
+    report("Step 1 of 4: reading the file")
+    copy = draft.with_name("rows.csv")
+    copy_rows(sheet, copy)
+    with duckdb.connect(draft, config={"memory_limit": MEMORY}) as db:
+        db.execute("SET enable_progress_bar = false")
+        rows = Rows(db, kind, sheet, copy)
+        report("Step 2 of 4: finding the cities")
+        new = rows.store_cities()
+        report("Step 3 of 4: checking and sorting the rows")
+        count = rows.store()
+        report(f"Step 4 of 4: indexing {count:,} rows")
+        rows.index()
+        db.execute("CHECKPOINT")  # closing would do it too, but would not report a full disk
+    return count, new
+
+
+def _require_none_stranded(bookings: sqlite3.Connection, kind: Kind, draft: Path) -> None:
+    booked = bookings.execute(
+        """SELECT item, description, group_concat(id, ' '), taken.quantity FROM bookings JOIN taken USING (kind, item)
+           WHERE kind = ? AND status = 'confirmed' GROUP BY item, description ORDER BY min(number)""",
+        (kind.table,),
+    ).fetchall()
+    with closing(Catalogue(draft)) as catalogue:
+        sql = f"""FROM catalogue.{kind.table} WHERE id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))"""
+        rows = {row["id"]: row for row in catalogue.query(sql, [json.dumps([item for item, *_ in booked])])}
+    stranded = []
+    for item, description, ids, taken in booked:
+        row = rows.get(item)
+        if row is None:
+            why = "is not in the file"
+        elif fold(now := kind.label.format_map(row)) != fold(description):
+            why = f"would become {now}"
+        elif row[kind.stock] < taken:
+            why = f"would have fewer {kind.stock} ({row[kind.stock]}) than are booked ({taken})"
+        else:
+            continue
+        stranded.append(f"{_some(ids.split(), ', ')}: {item} ({description}) {why}")
+    if stranded:
+        listed = _some(stranded, "\n  ")
+        raise DataError(f"These bookings would be stranded. Cancel them, or keep their rows.\n  {listed}")
+
+
+def _swap(draft: Path, path: Path) -> None:
+    try:
+        folder.publish(draft, path)
+    except PermissionError as error:
+        raise DataError(
+            f"This system will not replace {path} while it is open. "
+            "Stop the services, and any notebook that reads it, then load again."
+        ) from error
+
+
+def _some(names: list[str], separator: str) -> str:
+    return separator.join(names[:NAMED] + [f"and {len(names) - NAMED:,} more"] * (len(names) > NAMED))
+
+
+@contextmanager
+def _progress() -> Iterator[Report]:
+    """Every few seconds, say on stderr which step was last reported. A short load says nothing."""
+    steps, done, start = ["Opening the file"], threading.Event(), time.monotonic()
+
+    def tell() -> None:
+        while not done.wait(PROGRESS_SECONDS):
+            print(f"{time.monotonic() - start:4.0f} s  {steps[-1]}", file=sys.stderr, flush=True)
+
+    teller = threading.Thread(target=tell)
+    teller.start()
+    try:
+        yield steps.append
+    finally:
+        done.set()
+        teller.join()

@@ -1,0 +1,132 @@
+"""A sheet's rows, in DuckDB: stored if every one is good, and otherwise refused with the first one's line."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from travel_mcp import cells, folder, limits
+from travel_mcp.cities import Cities
+from travel_mcp.folder import DataError
+from travel_mcp.kinds import KINDS, Kind
+from travel_mcp.sheet import Sheet
+
+TOO_WIDE = "there are more cells than column names. A value that holds {!r} needs quotation marks around it."
+
+
+class Rows:
+    def __init__(self, db: duckdb.DuckDBPyConnection, kind: Kind, sheet: Sheet, copy: Path) -> None:
+        """`copy` is the file that `sheet.copy_rows` wrote."""
+        self.db, self.kind, self.sheet = db, kind, sheet
+        names = [name if name in kind.columns else f"unused{n}" for n, name in enumerate(sheet.headings)]
+        self._cells = f"concat({', '.join(names)}, surplus)"
+        # A separator at the end of a row is harmless, unless a split value may have slid into a column that we ignore.
+        self._too_wide = "surplus IS NOT NULL" + (" AND tidy(surplus) <> ''" if names[-1] in kind.columns else "")
+        self._filled = f"CASE WHEN unicode(id) BETWEEN 33 AND 126 THEN true ELSE tidy({self._cells}) <> '' END"
+        db.execute(cells.MACROS)
+        db.execute("SET VARIABLE copy = ?", [str(copy)])
+        # Every cell is read as text: left to itself, read_csv takes 1.250 for 1.25 and rounds 4.5 seats to 5.
+        self._read = f"""read_csv(getvariable('copy'), columns = {dict.fromkeys([*names, "surplus"], "VARCHAR")},
+            auto_detect = false, header = false, delim = '{sheet.separator}', quote = '"', escape = '"',
+            new_line = '\\n', nullstr = chr(1), null_padding = true, parallel = false, hive_partitioning = false,
+            max_line_size = {limits.ROW_BYTES}"""
+
+    def store_cities(self) -> list[str]:
+        """Bring the cities table up to date, and return the names that this file adds to it."""
+        places = ", ".join(self.kind.places)
+        typed = self._run(f"""SELECT cell, as_text(cell) FROM (
+            SELECT DISTINCT unnest([{places}]) AS cell FROM {self._read}) LIMIT {limits.CITIES + 1})""")
+        if len(typed) > limits.CITIES:
+            raise DataError(f"{self.sheet.path} names more than {limits.CITIES:,} cities, which is the limit.")
+        before = {name for (name,) in self._run("SELECT name FROM cities")}
+        # A city that only the old rows brought in leaves with them, so a second load can mend a misspelling.
+        others = [(kind.table, place) for kind in KINDS.values() if kind != self.kind for place in kind.places]
+        self.db.execute(
+            "DELETE FROM cities WHERE other_names = [] AND name NOT IN (SELECT name FROM read_csv(?))"
+            + "".join(f" AND name NOT IN (SELECT {place} FROM {table})" for table, place in others),
+            [str(folder.SHIPPED / "cities.csv")],
+        )
+        cities = Cities(self._run("SELECT name, other_names FROM cities"))
+        new = cities.learn(name for _, name in typed if name)
+        self.db.execute("""INSERT INTO cities (name) SELECT unnest(from_json(?, '["VARCHAR"]'))""", [json.dumps(new)])
+        self.db.execute(
+            """CREATE TEMP TABLE spellings AS
+               SELECT pair[1] AS cell, pair[2] AS spelt FROM unnest(from_json(?, '[["VARCHAR"]]')) AS pairs(pair)""",
+            [json.dumps([(cell, cities.find(name)) for cell, name in typed if name])],
+        )
+        return sorted(set(new) - before)
+
+    def store(self) -> int:
+        """Replace the table, sorted as it is searched, and return how many rows it has."""
+        kind = self.kind
+        [create] = re.findall(rf"(?s)CREATE TABLE {kind.table} .*?\n\);", folder.shipped_sql("schema.sql"))
+        self.db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # so that its space is used again
+        self.db.execute(create.replace("PRIMARY KEY", "NOT NULL"))
+        values = [f"{name}s.spelt" if name in kind.places else cells.rule(name, name).value for name in kind.columns]
+        joins = [f"LEFT JOIN spellings AS {place}s ON {place}s.cell = {place}" for place in kind.places]
+        try:
+            [(count,)] = self._run(f"""
+                INSERT INTO {kind.table} SELECT if({self._too_wide}, NULL, {values[0]}), {", ".join(values[1:])}
+                FROM {self._read}) {" ".join(joins)} WHERE {self._filled}
+                ORDER BY {", ".join(f"{place}s.spelt" for place in kind.places)}""")
+        except duckdb.ConstraintException:  # a bad cell was read as NULL
+            raise self._first_fault() from None
+        if count == 0:
+            raise DataError(f"{self.sheet.path} has column names, but no rows below them.")
+        return int(count)
+
+    def index(self) -> None:
+        """Add the key. Building its index in one go is much quicker than growing it row by row."""
+        try:
+            self.db.execute(f"ALTER TABLE {self.kind.table} ADD PRIMARY KEY (id)")
+        except duckdb.ConstraintException:
+            raise self._first_repeat() from None
+
+    def _run(self, sql: str) -> list[tuple[Any, ...]]:
+        try:
+            return self.db.execute(sql).fetchall()
+        except duckdb.InvalidInputException as error:
+            found = re.search(r"CSV Error on Line: (\d+)", str(error))
+            if found is None:
+                raise DataError(f"{self.sheet.path} cannot be read as CSV. Look for a stray quotation mark.") from error
+            if "Expected Number of Columns" in str(error):
+                cause = TOO_WIDE.format(self.sheet.separator)
+            elif "Maximum line size" in str(error):
+                cause = f"the row is longer than {limits.ROW_BYTES:,} bytes, or a quotation mark is never closed."
+            else:
+                cause = 'a quotation mark is never closed, or has text after it. Inside quotes, write " as "".'
+            raise DataError(f"{self.sheet.path}, line {self._line(int(found[1]))}: {cause}") from error
+
+    def _first_fault(self) -> DataError:
+        rules = {name: cells.rule(name, name) for name in self.kind.columns}
+        bad = " OR ".join(f"{rule.value} IS NULL" for rule in rules.values())
+        faults = ", ".join(
+            f"CASE WHEN {rule.value} IS NULL THEN ['{name}', tidy({name}), {rule.fault}] END"
+            for name, rule in rules.items()
+        )
+        [(row, too_wide, fault)] = self._run(f"""
+            SELECT ordinality, {self._too_wide}, coalesce({faults}) FROM (
+                FROM {self._read}) WITH ORDINALITY WHERE ({self._filled}) AND ({self._too_wide} OR {bad}) LIMIT 1)""")
+        where = f"{self.sheet.path}, line {self._line(row)}"
+        if too_wide:
+            return DataError(f"{where}: {TOO_WIDE.format(self.sheet.separator)}")
+        column, cell, cause = fault
+        shown = repr(cell if len(cell) <= 60 else f"{cell[:60]}...")
+        return DataError(f"{where}, column {column}: {f'{shown} {cause}' if cell else 'the cell is empty'}.")
+
+    def _first_repeat(self) -> DataError:
+        [(item, rows)] = self._run(f"""
+            SELECT as_text(id) AS item, min(ordinality, 2) AS rows FROM {self._read}) WITH ORDINALITY
+            WHERE item = (SELECT min(id) FROM (SELECT id FROM {self.kind.table} GROUP BY id HAVING count(*) > 1))
+            GROUP BY item""")
+        first, second = map(self._line, rows)
+        return DataError(f"{self.sheet.path}, column id: {item} is on lines {first} and {second}. Ids must differ.")
+
+    def _line(self, row: int) -> int:
+        """The line of the user's file on which this row starts: a quoted cell can span several."""
+        [(breaks,)] = self._run(f"""
+            SELECT coalesce(sum(strlen(cells) - strlen(replace(cells, chr(10), ''))), 0)
+            FROM (SELECT {self._cells} AS cells FROM {self._read}, ignore_errors = true) LIMIT {row - 1})""")
+        return int(self.sheet.first_line + row - 1 + breaks)
