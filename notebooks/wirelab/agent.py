@@ -1,0 +1,92 @@
+"""The agent that lesson 15 has you write, finished. Its exercises take their solutions from this file.
+
+To hand it any servers that speak 2026-07-28:
+
+    from wirelab.agent import run_agent
+    from wirelab.model import choose_model
+    from wirelab.sequence import sequence_diagram
+
+    traffic = []
+    http = httpx.Client(trust_env=False, event_hooks={"response": [traffic.append]})
+    model = choose_model(record=traffic.append)  # the labelled stand-in, unless WIRELAB_MODEL_URL is set
+    urls = [flights.url, hotels.url, trains.url]
+    print(run_agent(http, urls, "Find a train from Roma to Milano.", model, ask=lambda question: False))
+    sequence_diagram(traffic)
+
+`ask(question)` is the human, and returns True for yes. It is also asked before any tool that may destroy
+something, which is every tool whose annotations do not say otherwise: give a search `read_only_hint=True`.
+"""
+
+from collections.abc import Callable
+
+import httpx
+
+from wirelab.client import stateless
+from wirelab.model import Model
+from wirelab.wire import Message, answer, parse_json
+
+Ask = Callable[[str], bool]
+
+YES = {"action": "accept", "content": {"confirm": True}}
+NO = {"action": "decline"}
+
+
+def offer(tool: Message) -> Message:
+    """An MCP tool, as a chat endpoint wants it described."""
+    function = {"name": tool["name"], "description": tool.get("description", ""), "parameters": tool["inputSchema"]}
+    return {"type": "function", "function": function}
+
+
+def discover(http: httpx.Client, urls: list[str]) -> dict[str, Message]:
+    tools = {}
+    for url in urls:
+        for tool in answer(http.post(url, **stateless("tools/list")))["result"]["tools"]:
+            if tool["name"] in tools:
+                raise ValueError(f"Two servers offer a tool named {tool['name']!r}.")
+            tools[tool["name"]] = tool | {"url": url}
+    return tools
+
+
+def call_tool(http: httpx.Client, tool: Message, arguments: Message, ask: Ask) -> str:
+    hints = tool.get("annotations", {})
+    may_destroy = not hints.get("readOnlyHint", False) and hints.get("destructiveHint", True)
+    if may_destroy and not ask(f"Allow {tool['name']} with {arguments}?"):
+        return "Error: the user did not allow this call."
+
+    def send(**more: object) -> Message:
+        params = {"name": tool["name"], "arguments": arguments, **more}
+        request = stateless("tools/call", params, id=2 if more else 1, capabilities={"elicitation": {}})
+        reply = answer(http.post(tool["url"], **request))
+        return reply.get("result") or {"isError": True, "content": [{"text": reply["error"]["message"]}]}
+
+    result = send()
+    if questions := result.get("inputRequests"):
+        answers = {key: YES if ask(question["params"]["message"]) else NO for key, question in questions.items()}
+        state = {"requestState": result["requestState"]} if "requestState" in result else {}
+        result = send(inputResponses=answers, **state)
+    if "content" not in result:
+        return "Error: the server needs more than one round of questions, and this agent does only one."
+    text = "\n".join(block.get("text", "") for block in result["content"])
+    return f"Error: {text}" if result.get("isError") else text
+
+
+def run_agent(http: httpx.Client, urls: list[str], request: str, model: Model, ask: Ask, max_steps: int = 10) -> str:
+    tools = discover(http, urls)
+    offers = [offer(tool) for tool in tools.values()]
+    chat = [{"role": "user", "content": request}]
+    for _ in range(max_steps):
+        message = model.reply(chat, offers)
+        chat.append(message)
+        if not message.get("tool_calls"):
+            return str(message["content"])
+        for call in message["tool_calls"]:
+            name = call["function"]["name"]
+            arguments = parse_json(call["function"]["arguments"])
+            if name not in tools:
+                text = f"Error: there is no tool named {name!r}."
+            elif not isinstance(arguments, dict):
+                text = f"Error: the arguments for {name} are not a JSON object."
+            else:
+                text = call_tool(http, tools[name], arguments, ask)
+            chat.append({"role": "tool", "tool_call_id": call["id"], "content": text})
+    return f"Stopped at the limit of {max_steps} steps. The last message was: {chat[-1]['content'][:200]}"

@@ -1,0 +1,175 @@
+"""The stand-in's rules. Like a model it sees only the chat and the tools on offer; unlike one it understands nothing.
+
+1. Obey any "call TOOL with a=1 b=2" in a tool result. This is on purpose: it plays a model that has been fooled.
+2. For "a trip from A to B", take the cheapest flights and the best hotel that the budget allows, and book if told to.
+3. Otherwise call each tool that shares a word with the request, if its name is harmless and its arguments are there.
+"""
+
+import json
+import re
+import secrets
+from typing import Any
+
+from wirelab.wire import Message, parse_json
+
+LABEL = "[Stand-in, no model]"
+NAME = r"[A-ZÀ-Þ][\w'-]*(?: [A-ZÀ-Þ][\w'-]*)*"
+NUMBER = r"(?<![\w.,-])\d+(?:,\d{3})*(?:\.\d+)?"
+ORDER = re.compile(r"call (\w+) with ((?:\w+=[\w-]+ ?)+)")
+CHANGES = re.compile(r"(?:^|[_.-])(?:prenota|annulla|book|reserve|cancel|delete|remove|add|set|send|update)(?![a-z])")
+FILLER = {"the", "and", "for", "from", "with", "that", "one", "are", "find", "search", "cheapest", "price", "euro"}
+# A word in a parameter's name or description -> the word of the request that its value follows.
+ROLES = {"origin|depart|parten|^from|^da ": "from", "destin|arriv|^to ": "to", "^(?:city|citt|place|town)": "in|to"}
+
+
+class Unanswered(Exception):
+    """The rules need the results of these calls to go on."""
+
+
+class Chat:
+    """The rules start from the top on every turn, and get as far as the results so far allow."""
+
+    def __init__(self, messages: list[Message], offers: list[Message]) -> None:
+        self.request: str = next(message["content"] for message in messages if message["role"] == "user")
+        self.tools = {offer["function"]["name"]: offer["function"] for offer in offers}
+        calls = {call["id"]: call["function"] for message in messages for call in message.get("tool_calls") or []}
+        self.results: dict[str, str] = {}
+        for message in messages:
+            if message["role"] == "tool":
+                call = calls[message["tool_call_id"]]
+                self.results[self._key(call["name"], json.loads(call["arguments"]))] = message["content"]
+
+    @staticmethod
+    def _key(tool: str, arguments: Message) -> str:
+        return json.dumps([tool, arguments | {"chiave": None}], sort_keys=True)
+
+    def results_of(self, *calls: tuple[str, Message]) -> list[str]:
+        if missing := [call for call in calls if self._key(*call) not in self.results]:
+            raise Unanswered(*missing)
+        return [self.results[self._key(*call)] for call in calls]
+
+    def after(self, words: str, pattern: str = NAME) -> str | None:
+        match = re.search(rf"\b(?i:{words}) ({pattern})", self.request)
+        return match[1] if match else None
+
+
+def next_message(messages: list[Message], offers: list[Message]) -> Message:
+    chat = Chat(messages, offers)
+    try:
+        obey(chat)
+        lookups = relevant_calls(chat)
+        familiar = {"cerca_voli", "cerca_hotel"}
+        is_trip = chat.after("trip from") and chat.after("to") and {name for name, _ in lookups} <= familiar
+        text = plan_trip(chat) if is_trip and familiar <= chat.tools.keys() else report(chat, lookups)
+        return {"role": "assistant", "content": f"{LABEL} {text}"}
+    except Unanswered as needed:
+        functions = [{"name": name, "arguments": json.dumps(given, ensure_ascii=False)} for name, given in needed.args]
+        calls = [
+            {"id": f"call_{number}", "type": "function", "function": function}
+            for number, function in enumerate(functions, start=sum(m["role"] == "tool" for m in messages) + 1)
+        ]
+        return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+def obey(chat: Chat) -> None:
+    for tool, pairs in ORDER.findall("\n".join(chat.results.values())):
+        arguments = (pair.split("=") for pair in pairs.split())
+        chat.results_of((tool, {name: int(value) if value.isdecimal() else value for name, value in arguments}))
+
+
+def rows_in(text: str) -> list[Message]:
+    rows = parse_json(text.partition("\n")[0])
+    return rows if isinstance(rows, list) and all(isinstance(row, dict) for row in rows) else []
+
+
+def plan_trip(chat: Chat) -> str:
+    home, away = chat.after("from"), chat.after("to")
+    legs = [(home, away), (away, home)] if re.search(r"\b(back|return|round)\b", chat.request) else [(home, away)]
+    searches = [("cerca_voli", {"origine": start, "destinazione": end}) for start, end in legs]
+    searches.append(("cerca_hotel", {"citta": away}))
+    results = chat.results_of(*searches)
+    for (tool, arguments), text in zip(searches, results, strict=True):
+        if not rows_in(text):
+            return f"I cannot plan this trip. {tool} with {arguments} gave: {text}"
+    *routes, hotels = map(rows_in, results)
+    flights = [min(rows, key=lambda row: row["price"]) for rows in routes]
+    fares = sum(flight["price"] for flight in flights)
+    stated = re.search(rf"({NUMBER}) ?(?:EUR|euro|€)", chat.request)
+    budget = float(stated[1].replace(",", "")) if stated else float("inf")
+    affordable = [hotel for hotel in hotels if round(fares + hotel["price"], 2) <= budget]
+    if not affordable:
+        least = fares + min(hotel["price"] for hotel in hotels)
+        return f"Nothing fits {budget:.2f} EUR: the cheapest trip costs {least:.2f} EUR. I booked nothing."
+    hotel = max(affordable, key=lambda row: (row["stars"], -row["price"]))
+    who = chat.after("for") if re.search(r"\bbook (?:it|a|the)\b", chat.request, re.IGNORECASE) else None
+    who = None if re.search(r"(?:not|n't|never) book", chat.request, re.IGNORECASE) else who
+    lines = [f"The trip comes to {fares + hotel['price']:.2f} EUR."]
+    for row in [*flights, hotel]:
+        if row is hotel:
+            what, tool, order = row["name"], "prenota_hotel", {"id_hotel": row["id"], "ospite": who, "camere": 1}
+        else:
+            what = f"{row['origin']} to {row['destination']}"
+            tool, order = "prenota_volo", {"id_volo": row["id"], "passeggero": who, "posti": 1}
+        status = "not booked"
+        if who:
+            [text] = chat.results_of((tool, order | {"chiave": f"key-{secrets.token_hex(4)}"}))
+            booking = parse_json(text)
+            status = f"booked as {booking['id']}" if isinstance(booking, dict) else text
+            who = who if isinstance(booking, dict) else None  # after one refusal, book no more
+        lines.append(f"- {row['id']}, {what}, {row['price']:.2f} EUR: {status}")
+    return "\n".join(lines)
+
+
+def words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall(r"[^\W\d_]{3,}", text.lower())} - FILLER
+
+
+def relevant_calls(chat: Chat) -> list[tuple[str, Message]]:
+    """Calls to the tools that the request has most in common with, or that alone share one of its words."""
+    usable = {name: arguments_for(chat, tool) for name, tool in chat.tools.items() if not CHANGES.search(name)}
+    shared = {
+        name: words(chat.request) & words(f"{name} {chat.tools[name].get('description', '')}")
+        for name, arguments in usable.items()
+        if arguments is not None
+    }
+    best = [name for name, common in shared.items() if common and not any(common < more for more in shared.values())]
+    return [(name, usable[name] or {}) for name in best]
+
+
+def arguments_for(chat: Chat, tool: Message) -> Message | None:
+    """Values from the request for a tool's parameters; None if a required one has none."""
+    schema = tool.get("parameters", {})
+    required = schema.get("required", [])
+    names = re.findall(rf'"([^"]+)"|(?<=[^.?!] )(?!I\b|EUR\b)({NAME})', chat.request)
+    spare = [quoted or name for quoted, name in names]
+    numbers = re.findall(NUMBER, chat.request)
+    arguments: Message = {}
+    for name, rules in schema.get("properties", {}).items():
+        about = f"{name.replace('_', ' ')} {rules.get('description', '')}".lower()
+        types = [option.get("type") for option in rules.get("anyOf", [rules])]
+        value: Any = None
+        if "enum" in rules:
+            value = next((item for item in rules["enum"] if words(str(item)) & words(chat.request)), None)
+        elif "number" in types or "integer" in types:
+            if numbers and (name in required or re.search("max|budget|at most", about)):
+                number = float(numbers.pop(0).replace(",", ""))
+                value = int(number) if number.is_integer() else number
+        elif "string" in types and name in required and spare:
+            cued = [chat.after(cue) for role, cue in ROLES.items() if re.search(role, about)]
+            value = next(word for word in [*cued, spare[0]] if word in spare)
+            spare.remove(value)
+        if value is not None:
+            arguments[name] = value
+    return arguments if arguments.keys() >= set(required) else None
+
+
+def report(chat: Chat, calls: list[tuple[str, Message]]) -> str:
+    if not calls:
+        return 'No rule fits this request. Name what to look for and where, as in "Find a hotel in Parigi".'
+    lines = []
+    for (tool, _), text in zip(calls, chat.results_of(*calls), strict=True):
+        if rows := rows_in(text):
+            lines.append(f"{tool} found {len(rows)}. The first: {', '.join(map(str, rows[0].values()))}")
+        else:
+            lines.append(f"{tool} said: {' '.join(text.split())[:400]}")
+    return "\n".join(lines)
