@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from mcp import MCPError
 from mcp.server import MCPServer
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError
-from mcp.types import Completion, CompletionArgument
+from mcp.types import INVALID_PARAMS, Completion, CompletionArgument, PromptReference, ResourceTemplateReference
+from pydantic import ValidationError
 
-from travel_mcp import bookings, store
+from travel_mcp import bookings, limits, store
 from travel_mcp.kinds import Kind
 from travel_mcp.search import known_city, to_json
 
@@ -26,13 +29,32 @@ def _or_not_found() -> Iterator[None]:
 
 def about_city(sql: str, **typed: str) -> str:
     """The rows of a query whose parameter is a city, as JSON."""
+    for argument, city in typed.items():
+        if not 1 <= len(city) <= limits.TEXT_LENGTH:
+            raise ResourceNotFoundError(f"{argument}: a city's name has 1 to {limits.TEXT_LENGTH} characters.")
     catalogue = store.catalogue()
     with _or_not_found():
         cities = [known_city(catalogue, city, argument) for argument, city in typed.items()]
     return to_json(catalogue.query(sql, cities))
 
 
+async def name_bad_prompt_arguments(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+    """The SDK answers an empty, over-long or unknown argument to a prompt with "Internal server error"."""
+    try:
+        return await call_next(ctx)
+    except ValueError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if ctx.method != "prompts/get" or cause is error or not isinstance(cause, ValidationError):
+            raise
+        faults = "; ".join(f"{fault['loc'][0]!s:.50}: {fault['msg']}" for fault in cause.errors()[:5])
+        raise MCPError(INVALID_PARAMS, f"{faults}.") from error
+
+
 def add_shared(server: MCPServer[Any], kind: Kind) -> None:
+    server.middleware.append(name_bad_prompt_arguments)
+
     @server.resource(f"{kind.table}://cities", mime_type=JSON)
     def cities() -> str:
         """Every city in the catalogue, with the other names that it answers to."""
@@ -55,7 +77,11 @@ def add_shared(server: MCPServer[Any], kind: Kind) -> None:
         return page(id_prenotazione)
 
     @server.completion()  # type: ignore[no-untyped-call, untyped-decorator]
-    async def complete(ref: object, argument: CompletionArgument, context: object) -> Completion | None:
+    async def complete(
+        ref: PromptReference | ResourceTemplateReference, argument: CompletionArgument, context: object
+    ) -> Completion | None:
+        if isinstance(ref, PromptReference) and all(ref.name != prompt.name for prompt in await server.list_prompts()):
+            raise MCPError(INVALID_PARAMS, f"Unknown prompt: {ref.name:.50}")
         if argument.name not in CITY_ARGUMENTS:
             return None
         names = store.catalogue().cities.starting_with(argument.value)
