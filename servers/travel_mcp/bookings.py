@@ -2,9 +2,10 @@
 
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from mcp.server.auth.middleware.auth_context import get_access_token
@@ -55,16 +56,18 @@ class Quote:
 
 
 def owner() -> str:
-    """Whose bookings these are: the token's subject, or the one local user when there are no tokens."""
+    """Whose bookings these are: the token's subject at its issuer, or the one local user when there are no tokens."""
     token = get_access_token()
-    return "local" if token is None else f"subject:{token.subject}"
+    return "local" if token is None else f"{(token.claims or {}).get('iss')} {token.subject}"
 
 
 def quote(order: Order) -> Quote:
     """Price an order, or refuse it."""
     kind = order.kind
-    if not order.name.strip() or not "".join(order.name.replace("\u200c", "").split(" ")).isprintable():
+    if not _is_one_visible_line(order.name):
         raise ToolError("The name must be one line of visible text. Nothing was booked.")
+    # Counted before the key is looked up, or a retry that overlaps its first try could hear "sold out".
+    taken = store.ledger.taken(kind, [order.item]).get(order.item, 0)
     sql = f"SELECT {COLUMNS} FROM bookings WHERE kind = ? AND owner = ? AND key = ?"
     if found := store.ledger.db.execute(sql, (kind.table, owner(), order.key)).fetchone():
         earlier = Booking(**found)
@@ -77,7 +80,7 @@ def quote(order: Order) -> Quote:
     row = store.catalogue().item(kind, order.item)
     if row is None:
         raise ToolError(f"There is no {kind.noun} {order.item!r}. Use an id from a search. Nothing was booked.")
-    left = row[kind.stock] - store.ledger.taken(kind, [order.item]).get(order.item, 0)
+    left = row[kind.stock] - taken
     if left < order.quantity:
         raise ToolError(
             f"{order.item} has {_count(kind, max(left, 0))} left, and you asked for {order.quantity}. "
@@ -113,11 +116,10 @@ def book(quoted: Quote, answer: ElicitationResult[Confirmation]) -> Booking:
             raise ToolError(f"{order.item} changed while the user was deciding. Nothing was booked; try again.")
         [row] = db.execute(
             f"""INSERT INTO bookings (kind, owner, key, item, description, name, quantity, cents)
-                VALUES (:kind, :owner, :key, :item, :description, :name, :quantity, :cents)
-                RETURNING {COLUMNS}""",
-            {**asdict(now), **asdict(order), "kind": order.kind.table, "owner": owner()},
+                VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}""",
+            (order.kind.table, owner(), order.key, order.item, now.description, order.name, order.quantity, now.cents),
         )
-    return Booking(**row)
+    return Booking(**row)  # only now: the commit, as the block ends, can still fail
 
 
 def cancel(kind: Kind, booking_id: str) -> Booking:
@@ -151,8 +153,14 @@ def _writing() -> Iterator[sqlite3.Connection]:
         raise ToolError(f"The ledger could not be written ({error}). It is safe to repeat this call.") from error
 
 
+def _is_one_visible_line(name: str) -> bool:
+    """The name goes into the user's question. Any script may use its own spaces and joiners."""
+    marks = "".join(char for char in name if unicodedata.category(char) != "Zs" and char not in "\u200c\u200d")
+    return marks.isprintable() and any(char.isalnum() for char in marks)
+
+
 def _number(booking_id: str) -> int:
-    match = re.fullmatch("BK-([0-9]{1,18})", booking_id)
+    match = re.fullmatch("BK-(0|[1-9][0-9]{0,17})", booking_id)
     if match is None:
         raise ToolError(f"{booking_id!r} is not a booking id. They look like BK-1.")
     return int(match[1])

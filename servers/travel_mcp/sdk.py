@@ -46,9 +46,13 @@ class StrictServer(MCPServer[Any]):
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.__cause__.errors())
             raise ToolError(f"Error executing tool {name}: {faults}.") from error.__cause__
         except MCPError as error:
-            if error.code != MISSING_REQUIRED_CLIENT_CAPABILITY:
-                raise
-            raise MCPError(error.code, CANNOT_ASK, error.data) from error
+            if error.code == MISSING_REQUIRED_CLIENT_CAPABILITY:
+                raise MCPError(error.code, CANNOT_ASK, error.data) from error
+            # Our tools raise none, so this is the client's reply to a question, which the SDK would echo as our own.
+            raise ToolError(
+                f"Error executing tool {name}: The client could not ask the user ({error.message[:200]}). "
+                "Nothing was stored."
+            ) from error
 
 
 async def never_cache_bookings(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
