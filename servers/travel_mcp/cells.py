@@ -63,12 +63,12 @@ class Rule(NamedTuple):
     fault: str
 
 
-def rule(column: str, cell: str) -> Rule:
-    """The SQL that reads `cell` as a value of this column, and the SQL that says why it could not."""
+def rule(column: str) -> Rule:
+    """The SQL that reads a cell of this column, and the SQL that says why it could not."""
     sort, bounds = {
         "price": ("price", ""),
         "stars": ("count", ", 1, 5"),
         "seats": ("count", ", 0, 999999999"),
         "rooms": ("count", ", 0, 999999999"),
     }.get(column, ("text", ""))
-    return Rule(f"as_{sort}({cell}{bounds})", f"{sort}_fault({cell}{bounds})")
+    return Rule(f"as_{sort}({column}{bounds})", f"{sort}_fault({column}{bounds})")

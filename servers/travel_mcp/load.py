@@ -20,8 +20,8 @@ from travel_mcp.cities import fold
 from travel_mcp.folder import DataError
 from travel_mcp.kinds import KINDS, Kind
 from travel_mcp.ledger import Ledger
-from travel_mcp.rows import Rows
-from travel_mcp.sheet import Sheet, copy_rows, examine
+from travel_mcp.rows import STRINGS, Rows
+from travel_mcp.sheet import Sheet, examine
 
 MEMORY = "1200MB"  # for DuckDB, which sorts on disk what does not fit
 PROGRESS_SECONDS = 3.0
@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> None:
         with _progress() as report:
             count, new = load(kind, options.file, options.data_dir, report)
     except DataError as error:
-        raise DataError(f"{error}\nNothing was loaded.") from error
+        raise DataError(f"Nothing was loaded. {error}") from error
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can spell Łódź
     print(f"Loaded {count:,} {kind.noun if count == 1 else kind.table}.")
@@ -85,11 +85,9 @@ def _require_whole(path: Path) -> None:
 
 def _fill(draft: Path, kind: Kind, sheet: Sheet, report: Report) -> tuple[int, list[str]]:
     report("Step 1 of 4: reading the file")
-    copy = draft.with_name("rows.csv")
-    copy_rows(sheet, copy)
     with duckdb.connect(draft, config={"memory_limit": MEMORY}) as db:
         db.execute("SET enable_progress_bar = false")
-        rows = Rows(db, kind, sheet, copy)
+        rows = Rows(db, kind, sheet, draft.with_name("rows.csv"))
         report("Step 2 of 4: finding the cities")
         new = rows.store_cities()
         report("Step 3 of 4: checking and sorting the rows")
@@ -107,7 +105,7 @@ def _require_none_stranded(bookings: sqlite3.Connection, kind: Kind, draft: Path
         (kind.table,),
     ).fetchall()
     with closing(Catalogue(draft)) as catalogue:
-        sql = f"""FROM catalogue.{kind.table} WHERE id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))"""
+        sql = f"FROM catalogue.{kind.table} WHERE id IN (SELECT unnest({STRINGS}))"
         rows = {row["id"]: row for row in catalogue.query(sql, [json.dumps([item for item, *_ in booked])])}
     stranded = []
     for item, description, ids, taken in booked:

@@ -1,4 +1,4 @@
-"""A sheet's rows, in DuckDB: stored if every one is good, and otherwise refused with the first one's line."""
+"""A sheet's rows, in DuckDB: stored if every one is good, and otherwise refused with the first bad one's line."""
 
 import json
 import re
@@ -11,35 +11,44 @@ from travel_mcp import cells, folder, limits
 from travel_mcp.cities import Cities
 from travel_mcp.folder import DataError
 from travel_mcp.kinds import KINDS, Kind
-from travel_mcp.sheet import Sheet
+from travel_mcp.sheet import Sheet, copy_rows
 
+# A list of strings as a parameter. DuckDB takes a long one much faster as JSON than as a Python list.
+STRINGS = """from_json(?, '["VARCHAR"]')"""
+NUMBERED = "(SELECT row_number() OVER () AS row, * FROM sheet())"
 TOO_WIDE = "there are more cells than column names. A value that holds {!r} needs quotation marks around it."
 
 
 class Rows:
-    def __init__(self, db: duckdb.DuckDBPyConnection, kind: Kind, sheet: Sheet, copy: Path) -> None:
-        """`copy` is the file that `sheet.copy_rows` wrote."""
+    """Call `store_cities`, `store` and `index`, in that order."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, kind: Kind, sheet: Sheet, scratch: Path) -> None:
         self.db, self.kind, self.sheet = db, kind, sheet
+        quoted = copy_rows(sheet, scratch)
         names = [name if name in kind.columns else f"unused{n}" for n, name in enumerate(sheet.headings)]
-        self._cells = f"concat({', '.join(names)}, surplus)"
-        # A separator at the end of a row is harmless, unless a split value may have slid into a column that we ignore.
-        self._too_wide = "surplus IS NOT NULL" + (" AND tidy(surplus) <> ''" if names[-1] in kind.columns else "")
-        self._filled = f"CASE WHEN unicode(id) BETWEEN 33 AND 126 THEN true ELSE tidy({self._cells}) <> '' END"
         db.execute(cells.MACROS)
-        db.execute("SET VARIABLE copy = ?", [str(copy)])
+        db.execute("SET VARIABLE scratch = ?", [str(scratch)])
         # Every cell is read as text: left to itself, read_csv takes 1.250 for 1.25 and rounds 4.5 seats to 5.
-        self._read = f"""read_csv(getvariable('copy'), columns = {dict.fromkeys([*names, "surplus"], "VARCHAR")},
-            auto_detect = false, header = false, delim = '{sheet.separator}', quote = '"', escape = '"',
-            new_line = '\\n', nullstr = chr(1), null_padding = true, parallel = false, hive_partitioning = false,
-            max_line_size = {limits.ROW_BYTES}"""
+        # Only a missing cell is NULL. Short rows cannot be padded in parallel if quotes may hide a line break.
+        db.execute(f"""CREATE TEMP MACRO sheet(lenient := false) AS TABLE FROM read_csv(
+            getvariable('scratch'), columns = {dict.fromkeys([*names, "surplus"], "VARCHAR")},
+            auto_detect = false, hive_partitioning = false, header = false, ignore_errors = lenient,
+            delim = '{sheet.separator}', quote = '"', escape = '"', new_line = '\\n',
+            nullstr = chr(1), null_padding = true, parallel = {not quoted},
+            max_line_size = {limits.ROW_BYTES}, buffer_size = {8 * limits.ROW_BYTES})""")
+        self._cells = f"concat({', '.join(names)}, surplus)"
+        self._filled = f"CASE WHEN unicode(id) BETWEEN 33 AND 126 THEN true ELSE tidy({self._cells}) <> '' END"
+        # A separator at the end of a row is harmless, unless half of 89,90 may have slid into a column that we ignore.
+        self._too_wide = "surplus IS NOT NULL" + (" AND tidy(surplus) <> ''" if names[-1] in kind.columns else "")
 
     def store_cities(self) -> list[str]:
         """Bring the cities table up to date, and return the names that this file adds to it."""
         places = ", ".join(self.kind.places)
         typed = self._run(f"""SELECT cell, as_text(cell) FROM (
-            SELECT DISTINCT unnest([{places}]) AS cell FROM {self._read}) LIMIT {limits.CITIES + 1})""")
+            SELECT DISTINCT unnest([{places}]) AS cell FROM sheet() LIMIT {limits.CITIES + 1})""")
         if len(typed) > limits.CITIES:
             raise DataError(f"{self.sheet.path} names more than {limits.CITIES:,} cities, which is the limit.")
+        names = {cell: name for cell, name in typed if name}
         before = {name for (name,) in self._run("SELECT name FROM cities")}
         # A city that only the old rows brought in leaves with them, so a second load can mend a misspelling.
         others = [(kind.table, place) for kind in KINDS.values() if kind != self.kind for place in kind.places]
@@ -49,12 +58,15 @@ class Rows:
             [str(folder.SHIPPED / "cities.csv")],
         )
         cities = Cities(self._run("SELECT name, other_names FROM cities"))
-        new = cities.learn(name for _, name in typed if name)
-        self.db.execute("""INSERT INTO cities (name) SELECT unnest(from_json(?, '["VARCHAR"]'))""", [json.dumps(new)])
+        new = cities.learn(names.values())
+        self.db.execute(f"INSERT INTO cities (name) SELECT unnest({STRINGS})", [json.dumps(new)])
+        # As an ENUM, a city is a small number, which is far quicker to look up and to sort than its name.
+        self.db.execute(f"SET VARIABLE typed = {STRINGS}", [json.dumps(list(names))])
+        self.db.execute("""
+            CREATE TEMP TYPE spelling AS ENUM (SELECT unnest(getvariable('typed')));
+            CREATE TEMP TYPE place AS ENUM (SELECT name FROM cities ORDER BY name)""")
         self.db.execute(
-            """CREATE TEMP TABLE spellings AS
-               SELECT pair[1] AS cell, pair[2] AS spelt FROM unnest(from_json(?, '[["VARCHAR"]]')) AS pairs(pair)""",
-            [json.dumps([(cell, cities.find(name)) for cell, name in typed if name])],
+            f"SET VARIABLE meant = {STRINGS}::place[]", [json.dumps([cities.find(name) for name in names.values()])]
         )
         return sorted(set(new) - before)
 
@@ -64,13 +76,13 @@ class Rows:
         [create] = re.findall(rf"(?s)CREATE TABLE {kind.table} .*?\n\);", folder.shipped_sql("schema.sql"))
         self.db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # so that its space is used again
         self.db.execute(create.replace("PRIMARY KEY", "NOT NULL"))
-        values = [f"{name}s.spelt" if name in kind.places else cells.rule(name, name).value for name in kind.columns]
-        joins = [f"LEFT JOIN spellings AS {place}s ON {place}s.cell = {place}" for place in kind.places]
+        values = {name: cells.rule(name).value for name in kind.columns}
+        values |= {name: f"getvariable('meant')[enum_code(try_cast({name} AS spelling)) + 1]" for name in kind.places}
+        values["id"] = f"if({self._too_wide}, NULL, {values['id']})"
         try:
             [(count,)] = self._run(f"""
-                INSERT INTO {kind.table} SELECT if({self._too_wide}, NULL, {values[0]}), {", ".join(values[1:])}
-                FROM {self._read}) {" ".join(joins)} WHERE {self._filled}
-                ORDER BY {", ".join(f"{place}s.spelt" for place in kind.places)}""")
+                INSERT INTO {kind.table} SELECT {", ".join(values.values())} FROM sheet() WHERE {self._filled}
+                ORDER BY {", ".join(values[place] for place in kind.places)}""")
         except duckdb.ConstraintException:  # a bad cell was read as NULL
             raise self._first_fault() from None
         if count == 0:
@@ -100,15 +112,15 @@ class Rows:
             raise DataError(f"{self.sheet.path}, line {self._line(int(found[1]))}: {cause}") from error
 
     def _first_fault(self) -> DataError:
-        rules = {name: cells.rule(name, name) for name in self.kind.columns}
+        rules = {name: cells.rule(name) for name in self.kind.columns}
         bad = " OR ".join(f"{rule.value} IS NULL" for rule in rules.values())
         faults = ", ".join(
             f"CASE WHEN {rule.value} IS NULL THEN ['{name}', tidy({name}), {rule.fault}] END"
             for name, rule in rules.items()
         )
         [(row, too_wide, fault)] = self._run(f"""
-            SELECT ordinality, {self._too_wide}, coalesce({faults}) FROM (
-                FROM {self._read}) WITH ORDINALITY WHERE ({self._filled}) AND ({self._too_wide} OR {bad}) LIMIT 1)""")
+            SELECT row, {self._too_wide}, coalesce({faults}) FROM (
+                FROM {NUMBERED} WHERE ({self._filled}) AND ({self._too_wide} OR {bad}) LIMIT 1)""")
         where = f"{self.sheet.path}, line {self._line(row)}"
         if too_wide:
             return DataError(f"{where}: {TOO_WIDE.format(self.sheet.separator)}")
@@ -117,16 +129,14 @@ class Rows:
         return DataError(f"{where}, column {column}: {f'{shown} {cause}' if cell else 'the cell is empty'}.")
 
     def _first_repeat(self) -> DataError:
-        [(item, rows)] = self._run(f"""
-            SELECT as_text(id) AS item, min(ordinality, 2) AS rows FROM {self._read}) WITH ORDINALITY
-            WHERE item = (SELECT min(id) FROM (SELECT id FROM {self.kind.table} GROUP BY id HAVING count(*) > 1))
-            GROUP BY item""")
-        first, second = map(self._line, rows)
+        [(item,)] = self._run(f"SELECT min(id) FROM (SELECT id FROM {self.kind.table} GROUP BY id HAVING count(*) > 1)")
+        rows = self.db.execute(f"SELECT row FROM {NUMBERED} WHERE as_text(id) = ? LIMIT 2", [item]).fetchall()
+        first, second = (self._line(row) for (row,) in rows)
         return DataError(f"{self.sheet.path}, column id: {item} is on lines {first} and {second}. Ids must differ.")
 
     def _line(self, row: int) -> int:
         """The line of the user's file on which this row starts: a quoted cell can span several."""
         [(breaks,)] = self._run(f"""
             SELECT coalesce(sum(strlen(cells) - strlen(replace(cells, chr(10), ''))), 0)
-            FROM (SELECT {self._cells} AS cells FROM {self._read}, ignore_errors = true) LIMIT {row - 1})""")
+            FROM (SELECT {self._cells} AS cells FROM sheet(lenient := true) LIMIT {row - 1})""")
         return int(self.sheet.first_line + row - 1 + breaks)

@@ -62,8 +62,9 @@ def examine(path: Path, kind: Kind) -> Sheet:
     return sheet
 
 
-def copy_rows(sheet: Sheet, target: Path) -> None:
-    """Write what is below the headings as DuckDB reads it best, line for line."""
+def copy_rows(sheet: Sheet, target: Path) -> bool:
+    """Write what is below the headings as DuckDB reads it best, line for line. Says if it has any quotes."""
+    quoted = False
     # A byte that does not fit the encoding becomes U+FFFD, which is refused later with its line and column.
     with (
         sheet.path.open(encoding=sheet.encoding, errors="replace") as source,
@@ -72,9 +73,12 @@ def copy_rows(sheet: Sheet, target: Path) -> None:
         for _ in range(sheet.first_line - 1):
             source.readline()
         while block := source.read(BLOCK) + source.readline(BLOCK):
-            # DuckDB would not count an empty line, and allows only one space before an opening quote.
-            block = re.sub("\n(?=\n)", "\n ", f"\n{block}")[1:] if "\n\n" in f"\n{block}" else block
-            copy.write(re.sub("  +", " ", block) if '  "' in block else block)
+            block = re.sub("\n(?=\n)", "\n ", f"\n{block}")[1:]  # DuckDB would not count an empty line
+            if '"' in block:
+                quoted = True
+                block = re.sub("  +", " ", block)  # it allows only one space before an opening quote
+            copy.write(block)
+    return quoted
 
 
 def _heading(cell: str) -> str:
