@@ -4,9 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
+from travel_mcp.addresses import LOOPBACK, PLAIN_URL, is_loopback, is_secure
 from travel_mcp.kinds import KINDS
 
 
@@ -14,6 +16,32 @@ def port(text: str) -> int:
     if not 0 <= int(text) <= 65535:
         raise ValueError(text)
     return int(text)
+
+
+def url(text: str) -> str:
+    if not PLAIN_URL.fullmatch(text) or urlsplit(text).port == 0:
+        raise argparse.ArgumentTypeError("give a URL like https://example.com/path, with no user name or query")
+    if not is_secure(text):
+        raise argparse.ArgumentTypeError(f"{text} must be https: plain http is safe only on loopback")
+    return text
+
+
+def conflict(options: argparse.Namespace) -> str | None:
+    """What is wrong with these options of `serve`, taken together."""
+    if not options.service and (options.stdio or options.port is not None):
+        return "--port and --stdio are for one service: name flights or hotels"
+    if not options.service and (options.public_url or options.audience):
+        return "--public-url and --audience are for one service: name flights or hotels"
+    if options.stdio and (options.issuer or options.public_url or options.host != LOOPBACK):
+        return "--issuer, --host and --public-url are for HTTP, and do nothing with --stdio"
+    if options.audience and not options.issuer:
+        return "--audience needs --issuer"
+    for host in (options.host, urlsplit(options.public_url).hostname if options.public_url else LOOPBACK):
+        if not is_loopback(host) and not options.issuer:
+            return f"{host!r} is beyond loopback, where anybody could book and cancel. Add --issuer URL"
+    if not is_loopback(options.host) and not options.public_url:
+        return "--host beyond loopback needs --public-url, the https address that clients will use"
+    return None
 
 
 def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
@@ -25,6 +53,11 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     transport = serve.add_mutually_exclusive_group()
     transport.add_argument("--port", type=port, metavar="N", help="listen on this port; 0 takes any free one")
     transport.add_argument("--stdio", action="store_true", help="talk over stdin and stdout, for a desktop host")
+    access = serve.add_argument_group("authorization, and serving other machines")
+    access.add_argument("--issuer", type=url, metavar="URL", help="require tokens from this OAuth issuer")
+    access.add_argument("--host", default=LOOPBACK, help="listen on this address (default: %(default)s)")
+    access.add_argument("--public-url", type=url, metavar="URL", help="the URL that clients use, behind a proxy")
+    access.add_argument("--audience", metavar="AUD", help="the audience of its tokens (default: the service's URL)")
 
     load = commands.add_parser("load", help="replace the flights or the hotels with the rows of a CSV file")
     load.add_argument("table", choices=KINDS)
@@ -39,8 +72,8 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
             help="the folder of the catalogue and the bookings (default: %(default)s)",
         )
     options = parser.parse_args(arguments)
-    if options.command == "serve" and not options.service and (options.stdio or options.port is not None):
-        serve.error("--port and --stdio are for one service: name flights or hotels")
+    if options.command == "serve" and (message := conflict(options)):
+        serve.error(message)
     return options
 
 

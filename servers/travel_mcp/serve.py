@@ -3,25 +3,50 @@
 import socket
 from argparse import Namespace
 
+from mcp.server.transport_security import TransportSecuritySettings
+from pydantic import AnyHttpUrl
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
 from travel_mcp import flights, hotels, limits, listening, store
+from travel_mcp.addresses import mcp_url
 
 SERVICES = {"flights": flights, "hotels": hotels}
 PORTS = {"flights": 8001, "hotels": 8002}
 
 
+def rebinding_guard(url: str) -> TransportSecuritySettings:
+    """Answer only to loopback's names and to this URL's host, so that a web page cannot pose as a client."""
+    local = ["127.0.0.1:*", "localhost:*", "[::1]:*"]
+    parts = AnyHttpUrl(url)
+    public = [f"{parts.host}:{parts.port}"]
+    if parts.port == {"http": 80, "https": 443}[parts.scheme]:
+        public.append(f"{parts.host}")
+    origins = [f"http://{host}" for host in local] + [f"{parts.scheme}://{host}" for host in public]
+    return TransportSecuritySettings(allowed_hosts=local + public, allowed_origins=origins)
+
+
 def http_app(service: str, options: Namespace, port: int) -> ASGIApp:
     """One service, on the data folder in use, for a socket on this port."""
-    app: ASGIApp = (
-        SERVICES[service]
-        .create()
-        .streamable_http_app(
-            max_request_body_size=limits.REQUEST_BYTES,
-            max_sessions=limits.OPEN_SESSIONS,
-            session_idle_timeout=limits.IDLE_SECONDS,
-        )
+    url = options.public_url or mcp_url(options.host, port)
+    settings = {}
+    if options.issuer:
+        from travel_mcp import auth, keys  # only now, so that a service without tokens does not pay for them
+
+        try:
+            settings = auth.settings(options.issuer, url, options.audience or url)
+        except keys.IssuerError as error:
+            raise SystemExit(f"travel-mcp: {error}") from error
+    server = SERVICES[service].create(**settings)
+    app: Starlette = server.streamable_http_app(
+        max_request_body_size=limits.REQUEST_BYTES,
+        max_sessions=limits.OPEN_SESSIONS,
+        session_idle_timeout=limits.IDLE_SECONDS,
+        transport_security=rebinding_guard(url),
     )
+    if options.issuer:
+        app.user_middleware.append(Middleware(auth.RequireScopes, server, url))  # last: after the token is checked
     return app
 
 
@@ -36,13 +61,13 @@ def run(options: Namespace) -> None:
     for service in [options.service] if options.service else SERVICES:
         wanted = PORTS[service] if options.port is None else options.port
         try:
-            listener = listening.listen(listening.LOOPBACK, wanted)
+            listener = listening.listen(options.host, wanted)
         except OSError as error:
             raise SystemExit(
-                f"travel-mcp: cannot listen on port {wanted}: {error.strerror}. "
+                f"travel-mcp: cannot listen on port {wanted} of {options.host}: {error.strerror}. "
                 f"Stop what is using it, or run: travel-mcp serve {service} --port N"
             ) from error
         port = listener.getsockname()[1]
         apps[listener] = http_app(service, options, port)
-        addresses.append(f"{SERVICES[service].NAME:<14} http://{listening.LOOPBACK}:{port}/mcp")
+        addresses.append(f"{SERVICES[service].NAME:<14} {mcp_url(options.host, port)}")
     listening.serve(apps, ready=lambda: print(*addresses, sep="\n", flush=True))

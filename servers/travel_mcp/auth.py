@@ -1,0 +1,115 @@
+"""A service as an OAuth resource server: who is asking, and may they do this?"""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+import jwt
+from mcp.server import MCPServer
+from mcp.server.auth.middleware.bearer_auth import RequireAuthMiddleware
+from mcp.server.auth.provider import AccessToken
+from mcp.server.auth.routes import build_resource_metadata_url
+from mcp.server.auth.settings import AuthSettings
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from pydantic import AnyHttpUrl
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from travel_mcp import limits
+from travel_mcp.keys import Keys
+
+SEARCH = "travel:search"
+BOOK = "travel:book"
+
+logger = logging.getLogger(__name__)
+
+
+class Verifier:
+    def __init__(self, issuer: str, audience: str) -> None:
+        self.issuer, self.audience, self.keys = issuer, audience, Keys(issuer)
+
+    async def verify_token(self, token: str) -> AccessToken | None:
+        try:
+            claims = await self.keys.decode(
+                token,
+                issuer=self.issuer,
+                audience=self.audience,
+                options={"require": ["exp", "sub"]},
+                leeway=30,  # for an issuer whose clock is ahead; the SDK still holds a token to its expiry
+            )
+            if not claims["sub"]:  # bookings belong to the subject
+                raise jwt.MissingRequiredClaimError("sub")
+            scopes = claims.get("scope") or claims.get("scp") or []
+            return AccessToken(
+                token=token,
+                subject=claims["sub"],
+                client_id=str(claims.get("client_id") or claims.get("azp") or ""),
+                scopes=scopes.split() if isinstance(scopes, str) else scopes,
+                expires_at=int(claims["exp"]),
+                claims=claims,
+            )
+        except jwt.PyJWTError as error:
+            logger.warning("Refused a token: %.100r", error)  # the reason, never the token
+        except (ValueError, TypeError):
+            logger.warning("Refused a token: a claim is of the wrong type")
+        return None
+
+
+def settings(issuer: str, url: str, audience: str) -> dict[str, Any]:
+    """The arguments that make an MCPServer at `url` ask for a token, and say where to get one."""
+    auth = {
+        "issuer_url": issuer,
+        "resource_server_url": url,
+        "scopes_supported": [SEARCH],  # what a client asks for at first; a 403 tells it of BOOK
+        "validate_token_resource": False,  # Verifier checks the audience
+    }
+    return {"auth": AuthSettings.model_validate(auth), "token_verifier": Verifier(issuer, audience)}
+
+
+def scopes_needed(body: bytes, booking_tools: Collection[str]) -> list[str]:
+    try:
+        message = from_json(body)  # the SDK's own parser, so that we judge the very message that it will run
+    except ValueError:
+        return []  # the SDK refuses it
+    match message:
+        case {"method": "tools/call", "params": {"name": str(name)}} if name in booking_tools:
+            return [BOOK]
+        case {"method": "resources/read", "params": {"uri": str(uri)}} if "://bookings" in uri:
+            return [BOOK]
+        case {"result": _}:  # the client's answer to a question, and we only ask about bookings
+            return [BOOK]
+        case {"method": "tools/call" | "resources/read" | "prompts/get" | "completion/complete"}:
+            return [SEARCH]
+    return []
+
+
+class RequireScopes:
+    """The SDK asks the same scopes of every request. This ASGI layer asks for those that the body calls for."""
+
+    def __init__(self, app: ASGIApp, server: MCPServer[Any], url: str) -> None:
+        self.app, self.server = app, server
+        self.metadata_url = build_resource_metadata_url(AnyHttpUrl(url))
+        self.booking_tools: set[str] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["user"].is_authenticated:
+            await RequestBodyLimitMiddleware(self.check, limits.REQUEST_BYTES)(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)  # to the metadata, or to the SDK's 401
+
+    async def check(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.booking_tools is None:  # every tool that does not say it is read-only, so a new one starts locked
+            tools = await self.server.list_tools()
+            self.booking_tools = {t.name for t in tools if not (t.annotations and t.annotations.read_only_hint)}
+        try:
+            body = await Request(scope, receive).body()
+        except ClientDisconnect:
+            return
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        needed = scopes_needed(body, self.booking_tools)
+        await RequireAuthMiddleware(self.app, needed, self.metadata_url)(scope, replay, send)
