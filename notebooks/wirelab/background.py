@@ -192,8 +192,12 @@ def start_server(file: Path | str) -> Server:
     return server
 
 
+def running_servers() -> list[Server]:
+    return [server for server in _servers.values() if server.running]
+
+
 def running_at(port: int | None) -> Server | None:
-    return next((server for server in _servers.values() if server.running and server.port == port), None)
+    return next((server for server in running_servers() if server.port == port), None)
 
 
 def stop_all() -> None:

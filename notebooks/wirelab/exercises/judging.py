@@ -1,12 +1,16 @@
 """Questions that many judges ask of an exchange. Each returns what it found, or raises NotYet."""
 
 import json
+import re
+from functools import cache
 from typing import Any
 
+import duckdb
 import httpx
 
+from travel_mcp.folder import SHIPPED
 from wirelab import wire
-from wirelab.background import running_at
+from wirelab.background import Server, running_at, running_servers
 from wirelab.checking import NotYet
 from wirelab.client import stateless
 from wirelab.diagnosis import explain
@@ -57,3 +61,24 @@ def ask(url: str, method: str, params: Message | None = None, **options: Any) ->
         return httpx.post(url, **stateless(method, params, **options), trust_env=False, timeout=20)
     except httpx.TransportError as error:
         raise NotYet("the server is not answering. Run the cell that starts it, then check again.") from error
+
+
+def running(name: str) -> Server:
+    """The server that the lesson started under this name."""
+    server = next((server for server in running_servers() if server.name == name), None)
+    if server is None:
+        raise NotYet(f"{name} is not running. Choose Run > Run All Above Selected Cell, then check again.")
+    return server
+
+
+@cache
+def shipped_rows(table: str) -> list[Message]:
+    with duckdb.connect() as db:
+        rows = db.read_csv(str(SHIPPED / f"{table}.csv"))
+        return [dict(zip(rows.columns, row, strict=True)) for row in rows.fetchall()]
+
+
+def last_exception(log: str) -> str:
+    """The line of a server's log that names its latest failure, leaving out the SDK's wrapper around it."""
+    lines = re.findall(r"(?m)^(?!\S*UnexpectedToolError)[\w.]*(?:Error|Exception): .*", log)
+    return f"`{(lines or log.splitlines() or ['nothing'])[-1]}`"
