@@ -1,0 +1,105 @@
+"""That `pytest --nbval` proves what it claims to, and that the lessons run in awkward places."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack, suppress
+
+import nbformat
+import pytest
+
+from tests.course import LESSONS, ROOT, code_cells, lesson
+
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def copy_of_checkout(folder):
+    names = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in names.splitlines():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
+def nbval(checkout, *arguments, python=sys.executable, **variables):
+    command = [python, "-m", "pytest", "-q", "--nbval", *arguments]
+    return subprocess.run(command, cwd=checkout, env=os.environ | variables, capture_output=True, text=True)
+
+
+def own_code(checkout):
+    return os.pathsep.join(str(checkout / folder) for folder in ("notebooks", "servers"))
+
+
+@each_lesson
+def test_every_cell_was_run_in_order_and_none_is_exempt(path):
+    cells = code_cells(path)
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    for cell in cells:
+        assert set(cell.metadata.get("tags", [])) <= {"exercise"}
+        assert not re.search("NBVAL_|PYTEST_VALIDATE", cell.source)
+        assert not [output for output in cell.outputs if output.get("name") == "stderr" or "ename" in output]
+
+
+@each_lesson
+def test_no_output_names_the_machine_it_was_run_on(path):
+    assert not re.findall(r"site-packages|\.venv/|/(?:home|Users|root|work)/", path.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("path", [*LESSONS, *PAGES], ids=lambda path: path.name)
+def test_links_within_the_project_lead_somewhere(path):
+    text = path.read_text(encoding="utf-8")
+    if path in LESSONS:
+        text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
+    targets = {(path.parent / link).resolve() for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text)}
+    assert [target for target in targets if not target.exists()] == []
+    if path in LESSONS:  # a learner's copy has only the other lessons beside it
+        assert set(LESSONS[LESSONS.index(path) + 1 :][:1]) <= targets <= set(LESSONS)
+
+
+def test_the_wheel_lists_every_lesson():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    assert settings["force-include"] == {f"notebooks/{p.name}": f"wirelab/_lessons/{p.name}" for p in LESSONS}
+
+
+@pytest.mark.slow
+def test_changing_a_price_fails_lesson_05(tmp_path):
+    checkout = copy_of_checkout(tmp_path)
+    flights = checkout / "data" / "flights.csv"
+    flights.write_bytes(flights.read_bytes().replace(b"Economy,12,120.00", b"Economy,12,121.00", 1))
+    result = nbval(checkout, f"notebooks/{lesson('05').name}", PYTHONPATH=own_code(checkout))
+    assert result.returncode == 1 and "Cell outputs differ" in result.stdout and "121.0" in result.stdout
+
+
+@pytest.mark.slow
+def test_two_at_a_time_with_8001_taken_a_dead_proxy_and_an_awkward_folder(tmp_path):
+    checkout = copy_of_checkout(tmp_path / "le mie lezioni è già")
+    with ExitStack() as stack:
+        with suppress(OSError):  # taken already, which serves as well
+            stack.enter_context(socket.create_server(("127.0.0.1", 8001)))
+        dead = stack.enter_context(socket.socket())
+        dead.bind(("127.0.0.1", 0))
+        proxies = dict.fromkeys(["http_proxy", "HTTP_PROXY", "ALL_PROXY"], f"http://127.0.0.1:{dead.getsockname()[1]}")
+        variables = proxies | {"no_proxy": "", "NO_PROXY": "", "PYTHONPATH": own_code(checkout)}
+        result = nbval(checkout, "-n", "2", "notebooks", **variables)
+    assert result.returncode == 0, result.stdout[-8000:]
+
+
+@pytest.mark.outside
+def test_installed_from_a_wheel_on_python_3_14(tmp_path, program):
+    checkout = copy_of_checkout(tmp_path / "checkout")
+    uv, scripts = program("uv"), tmp_path / "env" / "bin"
+    subprocess.run([uv, "build", "-q", checkout], check=True)
+    subprocess.run([uv, "venv", "-q", "--python", program("python3.14"), scripts.parent], check=True)
+    install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", scripts / "python"]
+    subprocess.run([*install, *checkout.glob("dist/*.whl"), "nbval", "pytest-xdist"], check=True)
+    for folder in ("notebooks", "servers", "data"):
+        shutil.rmtree(checkout / folder)
+    subprocess.run([scripts / "wirelab", "start", checkout / "copies", "--version"], check=True)
+    assert sorted(path.name for path in (checkout / "copies").iterdir()) == [path.name for path in LESSONS]
+    result = nbval(checkout, "-n", "2", "copies", python=scripts / "python")
+    assert result.returncode == 0, result.stdout[-8000:]
