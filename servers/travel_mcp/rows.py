@@ -26,20 +26,21 @@ class Rows:
         self.db, self.kind, self.sheet = db, kind, sheet
         quoted = copy_rows(sheet, scratch)
         names = [name if name in kind.columns else f"unused{n}" for n, name in enumerate(sheet.headings)]
+        # Separators at the end of a row are harmless, unless half of 89,90 may have slid into a column that we ignore.
+        harmless = names[-1] in kind.columns
+        self._too_wide = "surplus IS NOT NULL" + (" AND tidy(surplus) <> ''" if harmless else "")
         db.execute(cells.MACROS)
         db.execute("SET VARIABLE scratch = ?", [str(scratch)])
         # Every cell is read as text: left to itself, read_csv takes 1.250 for 1.25 and rounds 4.5 seats to 5.
-        # Only a missing cell is NULL. Short rows cannot be padded in parallel if quotes may hide a line break.
+        # Short rows cannot be padded in parallel if quotes may hide a line break.
         db.execute(f"""CREATE TEMP MACRO sheet(lenient := false) AS TABLE FROM read_csv(
             getvariable('scratch'), columns = {dict.fromkeys([*names, "surplus"], "VARCHAR")},
             auto_detect = false, hive_partitioning = false, header = false, ignore_errors = lenient,
             delim = '{sheet.separator}', quote = '"', escape = '"', new_line = '\\n',
-            nullstr = chr(1), null_padding = true, parallel = {not quoted},
+            nullstr = {"''" if harmless else "chr(1)"}, null_padding = true, parallel = {not quoted},
             max_line_size = {limits.ROW_BYTES}, buffer_size = {8 * limits.ROW_BYTES})""")
         self._cells = f"concat({', '.join(names)}, surplus)"
         self._filled = f"CASE WHEN unicode(id) BETWEEN 33 AND 126 THEN true ELSE tidy({self._cells}) <> '' END"
-        # A separator at the end of a row is harmless, unless half of 89,90 may have slid into a column that we ignore.
-        self._too_wide = "surplus IS NOT NULL" + (" AND tidy(surplus) <> ''" if names[-1] in kind.columns else "")
 
     def store_cities(self) -> list[str]:
         """Bring the cities table up to date, and return the names that this file adds to it."""

@@ -78,6 +78,8 @@ def copy_rows(sheet: Sheet, target: Path) -> bool:
                 quoted = True
                 block = re.sub("  +", " ", block)  # it allows only one space before an opening quote
             copy.write(block)
+        if quoted:  # DuckDB lets a quote that is never closed swallow the rest. This blank row makes that an error.
+            copy.write('\n"\xa0"\n')
     return quoted
 
 
