@@ -10,7 +10,7 @@ from itertools import count
 import duckdb
 import httpx
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests import calls
@@ -368,7 +368,7 @@ STEP = st.tuples(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.generate])  # shrinking over HTTP takes minutes
 @given(st.lists(STEP, min_size=12, max_size=20))
 def test_bookings_retries_and_cancellations_agree_with_a_model(desks, steps):
     desks["flights"].empty()
