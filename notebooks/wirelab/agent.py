@@ -18,6 +18,7 @@ something, which is every tool whose annotations do not say otherwise: give a se
 """
 
 from collections.abc import Callable
+from itertools import count
 
 import httpx
 
@@ -29,6 +30,7 @@ Ask = Callable[[str], bool]
 
 YES = {"action": "accept", "content": {"confirm": True}}
 NO = {"action": "decline"}
+_ids = count(1)
 
 
 def offer(tool: Message) -> Message:
@@ -37,10 +39,23 @@ def offer(tool: Message) -> Message:
     return {"type": "function", "function": function}
 
 
+def send(http: httpx.Client, tool: Message, arguments: Message, **more: object) -> Message:
+    """The result of one tools/call. Other errors come back looking like a tool's own."""
+    params = {"name": tool["name"], "arguments": arguments}
+    params |= {name: value for name, value in more.items() if value is not None}
+    request = stateless("tools/call", params, id=next(_ids), capabilities={"elicitation": {}})
+    try:
+        reply = answer(http.post(tool["url"], **request))
+    except ValueError as error:  # arguments that JSON cannot carry, or a reply with no answer in it
+        reply = {"error": {"message": str(error)}}
+    return reply.get("result") or {"isError": True, "content": [{"type": "text", "text": reply["error"]["message"]}]}
+
+
 def discover(http: httpx.Client, urls: list[str]) -> dict[str, Message]:
     tools = {}
     for url in urls:
-        for tool in answer(http.post(url, **stateless("tools/list")))["result"]["tools"]:
+        listed = http.post(url, **stateless("tools/list")).raise_for_status()
+        for tool in answer(listed)["result"]["tools"]:
             if tool["name"] in tools:
                 raise ValueError(f"Two servers offer a tool named {tool['name']!r}.")
             tools[tool["name"]] = tool | {"url": url}
@@ -52,20 +67,14 @@ def call_tool(http: httpx.Client, tool: Message, arguments: Message, ask: Ask) -
     may_destroy = not hints.get("readOnlyHint", False) and hints.get("destructiveHint", True)
     if may_destroy and not ask(f"Allow {tool['name']} with {arguments}?"):
         return "Error: the user did not allow this call."
-
-    def send(**more: object) -> Message:
-        params = {"name": tool["name"], "arguments": arguments, **more}
-        request = stateless("tools/call", params, id=2 if more else 1, capabilities={"elicitation": {}})
-        reply = answer(http.post(tool["url"], **request))
-        return reply.get("result") or {"isError": True, "content": [{"text": reply["error"]["message"]}]}
-
-    result = send()
+    result = send(http, tool, arguments)
     if questions := result.get("inputRequests"):
-        answers = {key: YES if ask(question["params"]["message"]) else NO for key, question in questions.items()}
-        state = {"requestState": result["requestState"]} if "requestState" in result else {}
-        result = send(inputResponses=answers, **state)
+        answers = {}
+        for key, question in questions.items():
+            answers[key] = YES if ask(f"{tool['url']} asks: {question['params']['message']}") else NO
+        result = send(http, tool, arguments, inputResponses=answers, requestState=result.get("requestState"))
     if "content" not in result:
-        return "Error: the server needs more than one round of questions, and this agent does only one."
+        return "Error: the server needs more input than this agent can give."
     text = "\n".join(block.get("text", "") for block in result["content"])
     return f"Error: {text}" if result.get("isError") else text
 
@@ -89,4 +98,4 @@ def run_agent(http: httpx.Client, urls: list[str], request: str, model: Model, a
             else:
                 text = call_tool(http, tools[name], arguments, ask)
             chat.append({"role": "tool", "tool_call_id": call["id"], "content": text})
-    return f"Stopped at the limit of {max_steps} steps. The last message was: {chat[-1]['content'][:200]}"
+    return f"Stopped at the step limit ({max_steps}). The last message began: {chat[-1]['content'][:120]}"
