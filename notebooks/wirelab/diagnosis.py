@@ -43,6 +43,11 @@ class Explanation(Note):
         self.ok, self.layer = layer is None, layer
 
 
+def error_code(response: httpx.Response) -> int | None:
+    code = fields(fields(wire.find_answer(response)).get("error")).get("code")
+    return code if isinstance(code, int) else None
+
+
 class Reply:
     """A response, taken apart without trusting any of it."""
 
@@ -50,7 +55,7 @@ class Reply:
         self.response, self.status, self.headers = response, response.status_code, response.headers
         self.answer = wire.find_answer(response) or {}
         self.result, self.error = fields(self.answer.get("result")), fields(self.answer.get("error"))
-        self.code: int | None = code if isinstance(code := self.error.get("code"), int) else None
+        self.code = error_code(response)
         self.is_page = "html" in self.headers.get("content-type", "")
         body = "" if self.is_page else wire.body(response).decode(errors="replace")
         self.said = sent.quote(self.error.get("message", body))
@@ -68,8 +73,8 @@ def explain(response: httpx.Response) -> Explanation:
     if not isinstance(response, httpx.Response):
         raise TypeError(f"explain() takes the response that http.post(...) returns, not a {type(response).__name__}.")
     sent = Sent(response)
-    reply = Reply(response, sent)
     try:
+        reply = Reply(response, sent)
         if not response.is_success or reply.error:
             fault = _at_the_door(sent, reply) or _refusal(sent, reply)
             return Explanation(fault.layer, fault.text)
@@ -119,7 +124,7 @@ def _at_the_door(sent: Sent, reply: Reply) -> Fault | None:
     elif sent.session is not None and _lost_session(reply):
         text = (
             f"the server does not know that session id ({status}). Each server issues its own, and forgets it after "
-            "a restart, a `DELETE` or a long break: open a new session, with an `initialize` that carries no id header."
+            "a restart, a `DELETE` or a long break: open a new session, by sending `initialize` without the old id."
         )
     else:
         return None
@@ -230,7 +235,8 @@ def _unanswered(sent: Sent, reply: Reply) -> Fault | None:
             return None
         if "id" not in sent.message:
             text = "that message has no `id`, so it is a notification, and those get no answer. Give it an `id`."
-            return Fault(RPC, sent.method.startswith("notif") and unknown_method(sent) or text)
+            misspelt = unknown_method(sent) if re.match("notif|initialized", sent.method) else None
+            return Fault(RPC, misspelt or text)
         return Fault(RPC, unfit_id(sent) or f"the server accepted a request ({reply.status}), but it owes an answer.")
     if "result" in reply.answer:
         if reply.answer.get("id") != sent.message.get("id"):
@@ -305,6 +311,8 @@ def _outcome(sent: Sent, reply: Reply) -> str:
     agreed = reply.result.get("protocolVersion")
     if sent.method == "initialize" and agreed and agreed != sent.params.get("protocolVersion"):
         return f"the server does not open sessions in the revision asked for, and offers {sent.code(agreed)} instead."
+    if sent.method.startswith("notifications/") and not sent.stateless and (text := unknown_method(sent)):
+        return f"the server accepted the notification, but may ignore it: {text}"
     if "result" in reply.answer:
         return f"the server answered {sent.code(sent.method) if sent.method else 'the request'} with a result."
     if reply.status in (202, 204) and sent.verb == "POST":

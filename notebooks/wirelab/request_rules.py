@@ -19,6 +19,9 @@ from wirelab.view import SECRET
 HTTP, RPC, TOOL = "HTTP", "JSON-RPC", "tool"
 VERSION_KEY, CAPABILITIES_KEY = f"{META}protocolVersion", f"{META}clientCapabilities"
 SHAPES = {**CLIENT_REQUESTS, **CLIENT_NOTIFICATIONS}
+# The specification has these too, and the SDK's table does not.
+TASKS = ["tasks/get", "tasks/result", "tasks/cancel", "tasks/list", "notifications/tasks/status"]
+METHODS = [*SHAPES, *((method, WITH_SESSION) for method in TASKS)]
 MALFORMED = (400, -32700, -32600, -32602)
 
 
@@ -93,7 +96,7 @@ def faults(sent: Sent) -> Iterator[Fault]:
         if sent.stateless and sent.method and "id" in sent.message:
             yield from _metadata(sent)
         yield from (Fault(RPC, text, (*MALFORMED, -32603)) for text in _params(sent))
-    if sent.version is None and not sent.stateless and sent.method != "initialize":
+    if sent.version is None and not sent.stateless and sent.method != "initialize" and sent.body is not None:
         yield Fault(HTTP, f"after `initialize`, every request must carry `MCP-Protocol-Version: {WITH_SESSION}`.")
 
 
@@ -222,17 +225,17 @@ def misfit(sent: Sent, error: ValidationError) -> str:
 
 def unknown_method(sent: Sent) -> str | None:
     """What to say if the revision in use has no such method."""
-    methods = [method for method, revision in SHAPES if revision == sent.revision]
+    methods = [method for method, revision in METHODS if revision == sent.revision]
     if not sent.method or sent.method in methods:
         return None
     other = WITH_SESSION if sent.stateless else STATELESS
-    if (sent.method, other) in SHAPES:
+    if (sent.method, other) in METHODS:
         instead = {
             "initialize": "There is no handshake: send the request that you want, or `server/discover`.",
             "resources/subscribe": "Use `subscriptions/listen`.",
         }.get(sent.method, f"Do without it, or speak {other}.")
         return f"`{sent.method}` belongs to {other}, and this is a {sent.revision} request. {instead}"
-    match = nearest(sent.method, methods)
+    match = "notifications/initialized" if sent.method == "initialized" else nearest(sent.method, methods)
     advice = f"The nearest is `{match}`." if match else "To run a tool, send `tools/call` with its `name` in `params`."
     return f"there is no MCP method {sent.code(sent.method)}. {advice}"
 
