@@ -7,6 +7,7 @@ Its key, clients and codes live in memory, so a restart forgets them all.
 import io
 import secrets
 import time
+from collections.abc import MutableMapping
 from contextlib import redirect_stdout
 from html import escape
 
@@ -38,6 +39,7 @@ from travel_mcp.addresses import is_loopback
 from travel_mcp.auth import BOOK, SEARCH
 from wirelab.background import Server, start_server
 
+Asked = tuple[OAuthClientInformationFull, AuthorizationParams]
 CODE_SECONDS = 600
 TOKEN_SECONDS = 3600
 NOTEBOOK = OAuthClientInformationFull(
@@ -57,8 +59,8 @@ class TeachingIssuer(OAuthAuthorizationServerProvider[AuthorizationCode, Refresh
         self.url = url
         self.key, self.key_id = ec.generate_private_key(ec.SECP256R1()), secrets.token_hex(16)
         self.clients = {NOTEBOOK.client_id: NOTEBOOK}
-        self.waiting = TTLCache[str, tuple[OAuthClientInformationFull, AuthorizationParams]](1000, CODE_SECONDS)
-        self.codes = TTLCache[str, AuthorizationCode](1000, CODE_SECONDS)
+        self.waiting: MutableMapping[str, Asked] = TTLCache(1000, CODE_SECONDS)
+        self.codes: MutableMapping[str, AuthorizationCode] = TTLCache(1000, CODE_SECONDS)
 
     async def metadata(self, request: Request) -> Response:
         """In place of the SDK's own document, which has no room for `jwks_uri`."""
