@@ -36,7 +36,7 @@ def nginx_before(ports, nginx, folder):
     ours = dict(zip(["8000", "8011", "8012"], [port, *ports], strict=True))
     shipped = (files("travel_mcp") / "nginx.conf").read_text(encoding="utf-8")
     (folder / "nginx.conf").write_text(re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda found: str(ours[found[0]]), shipped))
-    process = subprocess.Popen([nginx, "-p", ".", "-c", folder / "nginx.conf"], cwd=folder, stdin=subprocess.DEVNULL)
+    process = subprocess.Popen([nginx, "-p", ".", "-c", "nginx.conf"], cwd=folder, stdin=subprocess.DEVNULL)
     try:
         while not (folder / "nginx.pid").exists():  # written once it is listening
             assert process.poll() is None

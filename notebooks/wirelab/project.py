@@ -1,0 +1,35 @@
+"""Lesson 16's project: a folder that the learner edits by hand, and keeps."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from wirelab.cli import _copy_whole
+from wirelab.scratch import scratch_folder
+from wirelab.source import Listing
+
+# Its Python files end in .in, because they are the learner's code and no part of this package.
+STARTER = Path(__file__).resolve().parent / "my_trains"
+
+
+def open_project(folder: Path | str = "my-trains") -> Path:
+    """Copy in whichever starter files are missing. A file that is there is never touched."""
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    for starter in STARTER.iterdir():
+        if not os.path.lexists(copy := folder / starter.name.removesuffix(".in")):
+            _copy_whole(starter, copy)
+    return folder
+
+
+def show_starter(name: str) -> Listing:
+    return Listing((STARTER / f"{name}.in").read_text(encoding="utf-8"))
+
+
+def rehearsal(server: str, tests: str = "") -> Path:
+    """A throwaway project with this trains.py, and with these tests after the starter's own."""
+    folder = open_project(tempfile.mkdtemp(dir=scratch_folder("rehearsals")))
+    (folder / "trains.py").write_text(server, encoding="utf-8")
+    with (folder / "tests.py").open("a", encoding="utf-8") as file:
+        file.write(tests)
+    return folder
