@@ -4,9 +4,11 @@ import argparse
 import csv
 import io
 import re
+import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 from decimal import Decimal
@@ -81,7 +83,7 @@ SAME = {
     "Excel, Unicode": PLAIN.replace(",", "\t").encode("utf-16"),
     "titles and mixed line ends": 'Fares, by price\r"June\n2027"\r\n\n' + PLAIN.rstrip().replace("90\n", "90\r"),
     "typed": "Prezzo (€), ID , Origine, Destinazione, Classe, Posti, Note\n"
-    '€ 49.9,  X-1, Cefalù ,  "Rome", Economy, 9, "one,\ntwo"\n   \n'
+    '€ 49.9,  X-1, Cefalù , \t"Rome", Economy, 9, "one,\ntwo"\n   \n'
     "1100,    X-2, ROMA, CEFALU, Business, 2\n",
     "separators at the ends of rows": HEAD + PLAIN.removeprefix(HEAD).replace("\n", ",,,\n"),
 }
@@ -111,7 +113,8 @@ REFUSED = {
     "is empty": "",
     "must first be saved as CSV": b"PK\3\4" + bytes(range(256)) * 9,
     "1,006 columns, and the limit is 1,000": PLAIN.replace("price", "price" + "," * limits.COLUMNS),
-    "line 4: the row is longer than": PLAIN + "x" * 2 * limits.ROW_BYTES + "\n",
+    "line 4: the row is longer than": PLAIN + "x" * 3 * (limits.ROW_BYTES // 2) + "\n",
+    "line 40002: the row is longer than": HEAD + filler(40_000) + "x" * 20 * limits.ROW_BYTES,
     "more than 20,000 cities": HEAD + "".join(f"{n},Roma,C{n},Economy,1,1\n" for n in range(limits.CITIES)),
 }
 
@@ -127,7 +130,8 @@ def test_a_file_past_the_limit_is_not_read(saved, data_dir, monkeypatch):
         load.load(FLIGHTS, saved(PLAIN), data_dir)
 
 
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@pytest.mark.slow
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.none() | st.text('a,;"\n ', max_size=6), max_size=12),
     st.sampled_from(sheet.SEPARATORS),
@@ -143,6 +147,15 @@ def test_a_line_number_is_the_files_own(refusal, notes, separator, end):
     assert f"line {line}, column price" in refusal(out.getvalue())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["€", "ì", "Zürich", "d’Or"])
+def test_one_word_is_enough_to_tell_the_encoding(saved, encoding, word):
+    content = f"{HEAD}A-0,{word},Roma,Economy,1,2\n"
+    file = saved(content.encode(encoding))
+    assert file.read_text(sheet.examine(file, FLIGHTS).encoding) == content
+
+
+@pytest.mark.slow
 def test_an_accent_deep_in_a_file_is_read_and_a_bad_byte_is_refused(loaded, refusal):
     deep = filler(70_000)
     assert len(deep) > 2 * sheet.BLOCK
@@ -287,6 +300,22 @@ def test_a_killed_load_leaves_a_whole_catalogue(saved, data_dir, loaded):
         assert query(data_dir, "SELECT count(DISTINCT id) FROM flights") in ([(2,)], [(100_000,)])
     assert interrupted
     loaded(PLAIN)
+    assert not list(data_dir.glob("*.draft"))
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_a_query_is_no_traceback(saved, data_dir, monkeypatch):
+    def store(rows):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        rows.db.execute("SELECT sum(hash(n)) FROM range(200_000_000) t(n)")
+
+    monkeypatch.setattr(load.Rows, "store", store)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            load.run(argparse.Namespace(table="flights", file=saved(PLAIN), data_dir=data_dir))
+    finally:
+        signal.signal(signal.SIGINT, previous)
     assert not list(data_dir.glob("*.draft"))
 
 

@@ -75,7 +75,7 @@ def test_any_text_has_a_value_or_a_cause(read, column, texts):
         ("seats", "12.0", 12),
         ("seats", "1 250", 1250),
         ("name", " Forli\u0300\xa0 Palace\nHotel ", "Forlì Palace Hotel"),
-        ("name", "SÃO JOÃO", "SÃO JOÃO"),
+        ("name", "“PERÙ” SÃO JOÃO «\xa0Café\xa0»", "“PERÙ” SÃO JOÃO « Café »"),
     ],
 )
 def test_values(read, column, text, expected):
@@ -95,6 +95,7 @@ def test_values(read, column, text, expected):
         ("price", "9" * 50, "not between"),
         ("price", "1,25,0", "not a number"),
         ("price", "1_000", "not a number"),
+        ("price", "7\x0050", "not a number"),
         ("price", "NaN", "not a number"),
         ("seats", "4,5", "not a whole number"),
         ("seats", "0x10", "not a number"),
@@ -102,7 +103,7 @@ def test_values(read, column, text, expected):
         ("stars", "6", "not between 1 and 5"),
         ("name", "x" * 201, "longer than 200"),
         ("name", "\x1b[31mred", "control character"),
-        ("name", "ForlÃ¬", "garbled"),
+        *[("name", name.encode().decode("cp1252"), "garbled") for name in ("Forlì", "Città", "Київ", "北京", "d’Or")],
     ],
 )
 def test_faults(read, column, text, cause):

@@ -4,16 +4,21 @@ from typing import NamedTuple
 
 from travel_mcp.limits import TEXT_LENGTH
 
+# A byte that could not be decoded, or UTF-8 that was decoded as Windows-1252: "ForlÃ¬" for "Forlì".
+_TRAIL = bytes([*range(0x80, 0xA0), *range(0xA1, 0xC0)]).decode("cp1252", errors="ignore")
+GARBLED = f"\ufffd|[Â-ÅÎ-Ñ×Ø][\xa0{_TRAIL}]|[à-ð][{_TRAIL}]{{2}}"
+
 # Each `as_` macro gives a cell's value, or NULL; the `_fault` macro beside it then says why.
 # Its first WHEN only lets the commonest form through quickly.
 MACROS = rf"""
-CREATE TEMP MACRO tidy(cell) AS
-    trim(regexp_replace(nfc_normalize(coalesce(cell, '')), '[\s\pZ\x{{200B}}\x{{FEFF}}]+', ' ', 'g'), ' ');
+CREATE TEMP MACRO tidy(cell) AS trim(regexp_replace(
+    nfc_normalize(replace(coalesce(cell, ''), chr(0), '␀')),  -- nfc_normalize would stop at a NUL
+    '[\s\pZ\x{{200B}}\x{{FEFF}}]+', ' ', 'g'), ' ');
 
 CREATE TEMP MACRO text_fault(cell) AS CASE
     WHEN length(tidy(cell)) > {TEXT_LENGTH} THEN 'is longer than {TEXT_LENGTH} characters'
     WHEN regexp_matches(cell, '[^\PC\s\p{{Cf}}]') THEN 'holds a control character'
-    WHEN regexp_matches(cell, '\x{{FFFD}}|[ÂÃ][\xA0-\xBF]|Ä[‡›]|Å[‚„™›¡¼¾]|â€|â‚¬')
+    WHEN regexp_matches(cell, '{GARBLED}')
         THEN 'has garbled letters: the file is damaged or mixes encodings. Retype them, and save it as CSV UTF-8'
     WHEN regexp_matches(cell, '\n(.*[,;|\t]){{3}}|([,;|\t].*){{3}}\n')
         THEN 'seems to hold several rows. Look for a stray quotation mark'

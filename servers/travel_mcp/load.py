@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -37,6 +37,10 @@ def run(options: argparse.Namespace) -> None:
             count, new = load(kind, options.file, options.data_dir, report)
     except DataError as error:
         raise DataError(f"Nothing was loaded. {error}") from error
+    except RuntimeError as error:  # how DuckDB passes on a Ctrl-C
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can spell Łódź
     print(f"Loaded {count:,} {kind.noun if count == 1 else kind.table}.")
@@ -85,8 +89,10 @@ def _require_whole(path: Path) -> None:
 
 def _fill(draft: Path, kind: Kind, sheet: Sheet, report: Report) -> tuple[int, list[str]]:
     report("Step 1 of 4: reading the file")
-    with duckdb.connect(draft, config={"memory_limit": MEMORY}) as db:
+    with duckdb.connect(draft, config={"memory_limit": MEMORY}) as db, ExitStack() as on_exit:
+        on_exit.callback(db.interrupt)  # after a Ctrl-C, closing would wait for the query to finish
         db.execute("SET enable_progress_bar = false")
+        db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # first, so that the file gets its space back
         rows = Rows(db, kind, sheet, draft.with_name("rows.csv"))
         report("Step 2 of 4: finding the cities")
         new = rows.store_cities()

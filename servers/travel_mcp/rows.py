@@ -11,7 +11,7 @@ from travel_mcp import cells, folder, limits
 from travel_mcp.cities import Cities
 from travel_mcp.folder import DataError
 from travel_mcp.kinds import KINDS, Kind
-from travel_mcp.sheet import Sheet, copy_rows
+from travel_mcp.sheet import TOO_LONG, Sheet, copy_rows
 
 # A list of strings as a parameter. DuckDB takes a long one much faster as JSON than as a Python list.
 STRINGS = """from_json(?, '["VARCHAR"]')"""
@@ -20,7 +20,7 @@ TOO_WIDE = "there are more cells than column names. A value that holds {!r} need
 
 
 class Rows:
-    """Call `store_cities`, `store` and `index`, in that order."""
+    """For a catalogue that lacks this kind's table. Call `store_cities`, `store` and `index`, in that order."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, kind: Kind, sheet: Sheet, scratch: Path) -> None:
         self.db, self.kind, self.sheet = db, kind, sheet
@@ -38,7 +38,7 @@ class Rows:
             auto_detect = false, hive_partitioning = false, header = false, ignore_errors = lenient,
             delim = '{sheet.separator}', quote = '"', escape = '"', new_line = '\\n',
             nullstr = {"''" if harmless else "chr(1)"}, null_padding = true, parallel = {not quoted},
-            max_line_size = {limits.ROW_BYTES}, buffer_size = {8 * limits.ROW_BYTES})""")
+            max_line_size = {limits.ROW_BYTES}, buffer_size = {16 * limits.ROW_BYTES})""")
         self._cells = f"concat({', '.join(names)}, surplus)"
         self._filled = f"CASE WHEN unicode(id) BETWEEN 33 AND 126 THEN true ELSE tidy({self._cells}) <> '' END"
 
@@ -72,10 +72,9 @@ class Rows:
         return sorted(set(new) - before)
 
     def store(self) -> int:
-        """Replace the table, sorted as it is searched, and return how many rows it has."""
+        """Create the table, sorted as it is searched, and return how many rows it has."""
         kind = self.kind
         [create] = re.findall(rf"(?s)CREATE TABLE {kind.table} .*?\n\);", folder.shipped_sql("schema.sql"))
-        self.db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # so that its space is used again
         self.db.execute(create.replace("PRIMARY KEY", "NOT NULL"))
         values = {name: cells.rule(name).value for name in kind.columns}
         values |= {name: f"getvariable('meant')[enum_code(try_cast({name} AS spelling)) + 1]" for name in kind.places}
@@ -107,7 +106,7 @@ class Rows:
             if "Expected Number of Columns" in str(error):
                 cause = TOO_WIDE.format(self.sheet.separator)
             elif "Maximum line size" in str(error):
-                cause = f"the row is longer than {limits.ROW_BYTES:,} bytes, or a quotation mark is never closed."
+                cause = TOO_LONG
             else:
                 cause = 'a quotation mark is never closed, or has text after it. Inside quotes, write " as "".'
             raise DataError(f"{self.sheet.path}, line {self._line(int(found[1]))}: {cause}") from error
@@ -127,7 +126,8 @@ class Rows:
             return DataError(f"{where}: {TOO_WIDE.format(self.sheet.separator)}")
         column, cell, cause = fault
         shown = repr(cell if len(cell) <= 60 else f"{cell[:60]}...")
-        return DataError(f"{where}, column {column}: {f'{shown} {cause}' if cell else 'the cell is empty'}.")
+        said = f"{shown} {cause}" if cell else "the cell is empty. Fill it in, or delete the row"
+        return DataError(f"{where}, column {column}: {said}.")
 
     def _first_repeat(self) -> DataError:
         [(item,)] = self._run(f"SELECT min(id) FROM (SELECT id FROM {self.kind.table} GROUP BY id HAVING count(*) > 1)")

@@ -14,7 +14,9 @@ from travel_mcp.folder import DataError
 from travel_mcp.kinds import Kind
 
 BLOCK = 1024 * 1024
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 SEPARATORS = ",;\t|"
+TOO_LONG = f"the row is longer than {limits.ROW_BYTES:,} bytes, or a quotation mark is never closed."
 ITALIAN = {
     **{"origine": "origin", "destinazione": "destination", "classe": "class", "posti": "seats", "prezzo": "price"},
     **{"nome": "name", "citta": "city", "stelle": "stars", "camere": "rooms"},
@@ -64,7 +66,7 @@ def examine(path: Path, kind: Kind) -> Sheet:
 
 def copy_rows(sheet: Sheet, target: Path) -> bool:
     """Write what is below the headings as DuckDB reads it best, line for line. Says if it has any quotes."""
-    quoted = False
+    quoted, line = False, sheet.first_line
     # A byte that does not fit the encoding becomes U+FFFD, which is refused later with its line and column.
     with (
         sheet.path.open(encoding=sheet.encoding, errors="replace") as source,
@@ -72,11 +74,17 @@ def copy_rows(sheet: Sheet, target: Path) -> bool:
     ):
         for _ in range(sheet.first_line - 1):
             source.readline()
-        while block := source.read(BLOCK) + source.readline(BLOCK):
-            block = re.sub("\n(?=\n)", "\n ", f"\n{block}")[1:]  # DuckDB would not count an empty line
+        while block := source.read(BLOCK):
+            rest = source.readline(limits.ROW_BYTES + 1)
+            line += block.count("\n")
+            if len(rest) > limits.ROW_BYTES:  # DuckDB drops, without a word, a line that outgrows its buffer
+                raise DataError(f"{sheet.path}, line {line}: {TOO_LONG}")
+            line += 1
+            block = re.sub("\n(?=\n)", "\n ", f"\n{block}{rest}")[1:]  # DuckDB would not count an empty line
             if '"' in block:
                 quoted = True
-                block = re.sub("  +", " ", block)  # it allows only one space before an opening quote
+                # It allows only one space before an opening quote.
+                block = re.sub("  +", " ", block if sheet.separator == "\t" else block.replace("\t", " "))
             copy.write(block)
         if quoted:  # DuckDB lets a quote that is never closed swallow the rest. This blank row makes that an error.
             copy.write('\n"\xa0"\n')
@@ -94,5 +102,6 @@ def _encoding(path: Path) -> str:
         while (sample := file.read(BLOCK) + file.readline(BLOCK)) and sample.isascii():
             pass
     whole = sample.encode("latin-1") + b"\0" * (len(sample) % 2)  # a UTF-16 line ends in two bytes
-    match = from_bytes(whole, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    return match.encoding if match else "utf_8"
+    fits = from_bytes(whole, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Not fits.best(), which takes a lone UTF-8 euro sign for three Windows characters.
+    return min((fit.encoding for fit in fits), key=ENCODINGS.index, default="utf_8")
