@@ -98,4 +98,5 @@ def run_agent(http: httpx.Client, urls: list[str], request: str, model: Model, a
             else:
                 text = call_tool(http, tools[name], arguments, ask)
             chat.append({"role": "tool", "tool_call_id": call["id"], "content": text})
-    return f"Stopped at the step limit ({max_steps}). The last message began: {chat[-1]['content'][:120]}"
+    last = chat[-1]["content"][:120]
+    return f"Stopped at the step limit ({max_steps}). The last message began: {last}"

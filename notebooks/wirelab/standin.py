@@ -6,6 +6,7 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from wirelab.standin_rules import next_message
+from wirelab.wire import Message
 
 NAME = "stand-in (no model)"
 
@@ -15,6 +16,7 @@ class _Endpoint(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
+        reply: Message
         try:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             message = next_message(request["messages"], request.get("tools", []))
