@@ -7,9 +7,10 @@ from travel_mcp.limits import TEXT_LENGTH
 # A byte that could not be decoded, or UTF-8 that was decoded as Windows-1252: "ForlÃ¬" for "Forlì".
 _TRAIL = bytes([*range(0x80, 0xA0), *range(0xA1, 0xC0)]).decode("cp1252", errors="ignore")
 GARBLED = f"\ufffd|[Â-ÅÎ-Ñ×Ø][\xa0{_TRAIL}]|[à-ð][{_TRAIL}]{{2}}"
+CENTS = r"(\d{1,7}[.,]|[1-9]\d{0,2}(\.\d{3},|,\d{3}\.))\d\d"  # 89,90 or 1.250,50 or 1,250.50
 
 # Each `as_` macro gives a cell's value, or NULL; the `_fault` macro beside it then says why.
-# Its first WHEN only lets the commonest form through quickly.
+# The WHENs before it asks for a fault only let the common forms through quickly.
 MACROS = rf"""
 CREATE TEMP MACRO tidy(cell) AS trim(regexp_replace(
     nfc_normalize(replace(coalesce(cell, ''), chr(0), '␀')),  -- nfc_normalize would stop at a NUL
@@ -50,14 +51,17 @@ END;
 
 CREATE TEMP MACRO count_fault(cell, low, high) AS number_fault(tidy(cell), 0, low, high);
 CREATE TEMP MACRO as_count(cell, low, high) AS CASE
-    WHEN regexp_full_match(cell, ' *\d{{1,9}} *') THEN if(cell::INTEGER BETWEEN low AND high, cell::INTEGER, NULL)
+    WHEN regexp_full_match(cell, ' *\d{{1,9}}(\.0)? *') THEN if(cell::INTEGER BETWEEN low AND high, cell::INTEGER, NULL)
     WHEN count_fault(cell, low, high) IS NULL THEN as_number(tidy(cell))::INTEGER
 END;
 
 CREATE TEMP MACRO amount(cell) AS regexp_replace(tidy(cell), '(?i)^(€|euros?|eur) ?| ?(€|euros?|eur)$', '');
+CREATE TEMP MACRO digits_of(cell) AS regexp_replace(cell, '\D', '', 'g')::INTEGER;
 CREATE TEMP MACRO price_fault(cell) AS number_fault(amount(cell), 2, 0, 9999999.99);
 CREATE TEMP MACRO as_price(cell) AS CASE
     WHEN regexp_full_match(cell, ' *\d{{1,7}}([.,]\d\d?)? *') THEN replace(cell, ',', '.')::DECIMAL(9, 2)
+    WHEN regexp_full_match(cell, ' *(€ ?)?\d{{1,7}} *| *\d{{1,7}}\pZ?€ *') THEN digits_of(cell)::DECIMAL(9, 2)
+    WHEN regexp_full_match(cell, ' *(€ ?)?{CENTS} *| *{CENTS}\pZ?€ *') THEN (digits_of(cell) * 0.01)::DECIMAL(9, 2)
     WHEN price_fault(cell) IS NULL THEN as_number(amount(cell))::DECIMAL(9, 2)
 END;
 """

@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import os
 import shutil
 import sqlite3
 import sys
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -23,7 +25,8 @@ from travel_mcp.ledger import Ledger
 from travel_mcp.rows import STRINGS, Rows
 from travel_mcp.sheet import Sheet, examine
 
-MEMORY = "1200MB"  # for DuckDB, which sorts on disk what does not fit
+# DuckDB sorts on disk what does not fit in this memory, which each further thread would need a share of.
+BUDGET: dict[str, Any] = {"memory_limit": "1200MB", "threads": min(os.cpu_count() or 1, 4)}
 PROGRESS_SECONDS = 3.0
 NAMED = 10  # cities or bookings in one message
 
@@ -89,7 +92,7 @@ def _require_whole(path: Path) -> None:
 
 def _fill(draft: Path, kind: Kind, sheet: Sheet, report: Report) -> tuple[int, list[str]]:
     report("Step 1 of 4: reading the file")
-    with duckdb.connect(draft, config={"memory_limit": MEMORY}) as db, ExitStack() as on_exit:
+    with duckdb.connect(draft, config=BUDGET) as db, ExitStack() as on_exit:
         on_exit.callback(db.interrupt)  # after a Ctrl-C, closing would wait for the query to finish
         db.execute("SET enable_progress_bar = false")
         db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # first, so that the file gets its space back
