@@ -55,7 +55,7 @@ class Model:
             case {"choices": [{"message": {"tool_calls": [_, *_] as calls} as message}, *_]}:
                 return {**message, "tool_calls": [self._call(call, len(chat), n) for n, call in enumerate(calls)]}
             case {"choices": [{"finish_reason": "length"}, *_]}:
-                raise self._error("ran out of tokens in mid-reply. Give it a longer context.")
+                raise self._error("ran out of tokens in mid-reply. Raise its context size or its reply limit.")
             case {"choices": [{"message": {"content": str(text), **rest}}, *_]} if text and not rest.get("tool_calls"):
                 return {"role": "assistant", "content": text}
         raise self._error("sent neither text nor a list of tool calls.", response.text)
