@@ -2,15 +2,18 @@
 
 import os
 
+import nbval.kernel
 import pytest
 from nbval.plugin import IPyNbFile
 
-from tests.course import masks
+from tests.course import forget_model_settings, kernel_manager, masks
 
 collect_ignore = ["my-lessons"]
 
 
 def pytest_configure(config):
+    forget_model_settings()
+    nbval.kernel.KernelManager = kernel_manager
     config.option.nbval_current_env = True
     config.option.nbval_cell_timeout = 300
     if getattr(config.option, "dist", "no") == "load":

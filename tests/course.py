@@ -1,11 +1,14 @@
 """The lessons, as tests see them: their cells, their notes in tests/lessons/, and a kernel to run them in."""
 
+import os
+import secrets
+import tempfile
 import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
-from jupyter_client.manager import start_new_kernel
+from jupyter_client import KernelManager
 
 ROOT = Path(__file__).resolve().parents[1]
 LESSONS = sorted((ROOT / "notebooks").glob("[0-9][0-9]_*.ipynb"))
@@ -29,6 +32,20 @@ def code_cells(path):
     return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
 
 
+def forget_model_settings():
+    """Stored outputs come from the stand-in, and a test run must not spend anybody's credit."""
+    for name in [name for name in os.environ if name.startswith("WIRELAB_MODEL")]:
+        del os.environ[name]
+
+
+def kernel_manager(**options):
+    """On Unix sockets where there are any: two kernels that start at once can pick the same TCP port."""
+    if os.name == "posix":
+        file = Path(tempfile.gettempdir(), f"kernel-{secrets.token_hex(6)}.json")
+        options |= {"transport": "ipc", "connection_file": str(file)}
+    return KernelManager(**options)
+
+
 class Kernel:
     def __init__(self, manager, client):
         self.manager, self.client = manager, client
@@ -49,8 +66,12 @@ class Kernel:
 
 @contextmanager
 def kernel(folder, **options):
-    manager, client = start_new_kernel(cwd=folder, startup_timeout=120, **options)
+    manager = kernel_manager()
+    manager.start_kernel(cwd=folder, **options)
+    client = manager.client()
     try:
+        client.start_channels()
+        client.wait_for_ready(timeout=120)
         yield Kernel(manager, client)
     finally:
         client.stop_channels()

@@ -12,6 +12,8 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from travel_mcp.addresses import LOOPBACK
+
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
@@ -67,12 +69,12 @@ def main() -> None:
     listening.log_to_stderr()
     wanted, *target = sys.argv[1:]
     try:
-        listener = listening.listen(listening.LOOPBACK, int(wanted))
+        listener = listening.listen(LOOPBACK, int(wanted))
     except OSError:
-        listener = listening.listen(listening.LOOPBACK, 0)
+        listener = listening.listen(LOOPBACK, 0)
     port = listener.getsockname()[1]
     if target[0].endswith(".py"):
-        app = file_app(Path(target[0]), f"http://{listening.LOOPBACK}:{port}")
+        app = file_app(Path(target[0]), f"http://{LOOPBACK}:{port}")
     else:
         app = service_app(target, port)
     gc.freeze()

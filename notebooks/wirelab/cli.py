@@ -2,12 +2,13 @@
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
 from itertools import count
 from pathlib import Path
+
+from wirelab.copying import copy_if_missing
 
 DEFAULT_FOLDER = Path("my-lessons")
 _PACKAGE = Path(__file__).resolve().parent
@@ -20,20 +21,8 @@ def lessons() -> list[Path]:
 
 
 def copy_missing(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for lesson in lessons():
-        if not os.path.lexists(folder / lesson.name):
-            _copy_whole(lesson, folder / lesson.name)
-
-
-def _copy_whole(lesson: Path, copy: Path) -> None:
-    """Half a copy would be taken for the learner's work, and kept."""
-    draft = copy.with_name(f".{copy.name}.{os.getpid()}")
-    try:
-        shutil.copyfile(lesson, draft)
-        draft.replace(copy)
-    finally:
-        draft.unlink(missing_ok=True)
+        copy_if_missing(lesson, folder / lesson.name)
 
 
 def start(folder: Path, lab_options: list[str]) -> int:
@@ -65,7 +54,7 @@ def reset(number: str, folder: Path) -> None:
         names = (copy.with_name(f"{copy.stem}.old-{n}.ipynb") for n in count(1))
         kept = copy.rename(next(name for name in names if not name.exists()))
         print(f"Kept your copy as {kept}")
-    _copy_whole(lesson, copy)
+    copy_if_missing(lesson, copy)
     print(f"Restored {copy}. If it is open in JupyterLab, choose File > Reload Notebook from Disk.")
 
 

@@ -1,10 +1,9 @@
 """Lesson 16's project: a folder that the learner edits by hand, and keeps."""
 
-import os
 import tempfile
 from pathlib import Path
 
-from wirelab.cli import _copy_whole
+from wirelab.copying import copy_if_missing
 from wirelab.scratch import scratch_folder
 from wirelab.source import Listing
 
@@ -15,10 +14,8 @@ STARTER = Path(__file__).resolve().parent / "my_trains"
 def open_project(folder: Path | str = "my-trains") -> Path:
     """Copy in whichever starter files are missing. A file that is there is never touched."""
     folder = Path(folder).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
     for starter in STARTER.iterdir():
-        if not os.path.lexists(copy := folder / starter.name.removesuffix(".in")):
-            _copy_whole(starter, copy)
+        copy_if_missing(starter, folder / starter.name.removesuffix(".in"))
     return folder
 
 

@@ -19,7 +19,7 @@ import httpx
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from wirelab.wire import _HEARD
+from wirelab.wire import HEARD
 
 _TURN = "wirelab.turn"
 _turns = count()
@@ -31,7 +31,7 @@ class _Tee(httpx2.AsyncByteStream, httpx.SyncByteStream):
     def __init__(self, request: httpx.Request, reply: httpx2.Response, turn: int) -> None:
         assert isinstance(reply.stream, httpx2.AsyncByteStream)
         self.source, self.heard = reply.stream, bytearray()
-        extensions = {**reply.extensions, _HEARD: self.heard, _TURN: turn}
+        extensions = {**reply.extensions, HEARD: self.heard, _TURN: turn}
         self.copy = httpx.Response(
             reply.status_code, headers=reply.headers.raw, stream=self, request=request, extensions=extensions
         )

@@ -133,7 +133,7 @@ class Exchange:
         self.replay = httpx.Request(
             request.method,
             request.url.copy_with(raw_path=self.request.start.split(" ")[1].encode()),
-            headers=[(name, value.encode()) for name, value in (h.split(": ", 1) for h in self.request.headers)],
+            headers=[(name, value) for name, _, value in (h.encode().partition(b": ") for h in self.request.headers)],
             content=self.request.body.encode(),
         )
 

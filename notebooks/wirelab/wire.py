@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 Message = dict[str, Any]
-_HEARD = "wirelab.heard"
+HEARD = "wirelab.heard"  # in a response's extensions: the part of a stream that has arrived
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -53,11 +53,15 @@ def body(response: httpx.Response) -> bytes:
     try:
         return response.content
     except httpx.ResponseNotRead:
-        return bytes(response.extensions.get(_HEARD, b""))
+        return bytes(response.extensions.get(HEARD, b""))
 
 
 def request_body(request: httpx.Request) -> bytes:
-    return request.read()
+    """The request's body; empty if it was streamed, and so not kept."""
+    try:
+        return request.content
+    except httpx.RequestNotRead:
+        return request.read() if isinstance(request.stream, httpx.ByteStream) else b""  # as after a redirect
 
 
 def sent(response: httpx.Response) -> Message:
@@ -78,7 +82,7 @@ def messages(response: httpx.Response) -> list[Message]:
 
 def live(response: httpx.Response) -> Iterator[Message]:
     """Each message of a streamed reply as it arrives. `show` and `messages` remember what has passed."""
-    heard = response.extensions[_HEARD] = bytearray()
+    heard = response.extensions[HEARD] = bytearray()
 
     def chunks() -> Iterator[bytes]:
         for chunk in response.iter_bytes():

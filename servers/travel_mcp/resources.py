@@ -6,10 +6,8 @@ from typing import Any
 
 from mcp import MCPError
 from mcp.server import MCPServer
-from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError
 from mcp.types import INVALID_PARAMS, Completion, CompletionArgument, PromptReference, ResourceTemplateReference
-from pydantic import ValidationError
 
 from travel_mcp import bookings, limits, store
 from travel_mcp.kinds import Kind
@@ -38,23 +36,7 @@ def about_city(sql: str, **typed: str) -> str:
     return to_json(catalogue.query(sql, cities))
 
 
-async def name_bad_prompt_arguments(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
-    """The SDK answers an empty, over-long or unknown argument to a prompt with "Internal server error"."""
-    try:
-        return await call_next(ctx)
-    except ValueError as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        if ctx.method != "prompts/get" or cause is error or not isinstance(cause, ValidationError):
-            raise
-        faults = "; ".join(f"{fault['loc'][0]!s:.50}: {fault['msg']}" for fault in cause.errors()[:5])
-        raise MCPError(INVALID_PARAMS, f"{faults}.") from error
-
-
 def add_shared(server: MCPServer[Any], kind: Kind) -> None:
-    server.middleware.append(name_bad_prompt_arguments)
-
     @server.resource(f"{kind.table}://cities", mime_type=JSON)
     def cities() -> str:
         """Every city in the catalogue, with the other names that it answers to."""

@@ -7,7 +7,7 @@ from mcp.server import MCPServer
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult, InputRequiredResult, Tool
+from mcp.types import INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult, InputRequiredResult, Tool
 from pydantic import ValidationError
 
 CANNOT_ASK = (
@@ -17,7 +17,10 @@ CANNOT_ASK = (
 
 
 class StrictServer(MCPServer[Any]):
-    """The SDK drops an argument that it does not know, so a model never learns of its mistake."""
+    """The SDK drops an argument that it does not know, so a model never learns of its mistake.
+
+    Its tools report failure with ToolError, never MCPError.
+    """
 
     _arguments: dict[str, list[str]] | None = None
 
@@ -63,3 +66,17 @@ async def never_cache_bookings(ctx: ServerRequestContext[Any, Any], call_next: C
         if "://bookings" in uri:
             return result | {"ttlMs": 0, "cacheScope": "private"}
     return result
+
+
+async def name_bad_prompt_arguments(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+    """The SDK answers an empty, over-long or unknown argument to a prompt with "Internal server error"."""
+    try:
+        return await call_next(ctx)
+    except ValueError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if ctx.method != "prompts/get" or cause is error or not isinstance(cause, ValidationError):
+            raise
+        faults = "; ".join(f"{fault['loc'][0]!s:.50}: {fault['msg']}" for fault in cause.errors()[:5])
+        raise MCPError(INVALID_PARAMS, f"{faults}.") from error

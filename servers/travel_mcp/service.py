@@ -9,7 +9,7 @@ from mcp.types import ToolAnnotations
 
 from travel_mcp import __version__, limits, resources, store
 from travel_mcp.kinds import Kind
-from travel_mcp.sdk import StrictServer, never_cache_bookings
+from travel_mcp.sdk import StrictServer, name_bad_prompt_arguments, never_cache_bookings
 
 SEARCHES = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 BOOKS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
@@ -33,7 +33,7 @@ def new_service(name: str, kind: Kind, **auth: Any) -> MCPServer[Any]:
             "resources/templates/list": AN_HOUR,
             "resources/read": A_MINUTE,
         },
-        middleware=[never_cache_bookings],
+        middleware=[never_cache_bookings, name_bad_prompt_arguments],
         **auth,
     )
     resources.add_shared(server, kind)

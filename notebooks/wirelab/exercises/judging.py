@@ -55,10 +55,16 @@ def rows_of(result: Message) -> list[Message]:
     return rows
 
 
+@cache
+def _client() -> httpx.Client:
+    # No connection is kept, since the learner's servers come and go.
+    return httpx.Client(trust_env=False, timeout=20, limits=httpx.Limits(max_keepalive_connections=0))
+
+
 def ask(url: str, method: str, params: Message | None = None, **options: Any) -> httpx.Response:
     """Put a request of the judge's own to a server."""
     try:
-        return httpx.post(url, **stateless(method, params, **options), trust_env=False, timeout=20)
+        return _client().post(url, **stateless(method, params, **options))
     except httpx.TransportError as error:
         raise NotYet("the server is not answering. Run the cell that starts it, then check again.") from error
 
@@ -80,5 +86,5 @@ def shipped_rows(table: str) -> list[Message]:
 
 def last_exception(log: str) -> str:
     """The line of a server's log that names its latest failure, leaving out the SDK's wrapper around it."""
-    lines = re.findall(r"(?m)^(?!\S*UnexpectedToolError)[\w.]*(?:Error|Exception): .*", log)
+    lines = re.findall(r"(?m)^(?!\S*Unexpected(?:Tool|Resource)Error)[\w.]*(?:Error|Exception): .*", log)
     return f"`{(lines or log.splitlines() or ['nothing'])[-1]}`"

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -76,7 +77,7 @@ def defends_itself(cars_sql: object) -> str:
         check("01.2", affordable)
     ''',
 )
-def stays_within_budget(affordable: Callable[[str, float], Any]) -> str:
+def stays_within_budget(affordable: Callable[[str, object], Any]) -> str:
     flights = {row["id"]: row for row in shipped_rows("flights")}
     for origin, budget in [("Roma", 120), ("Parigi", 150), ("Milano", 1)]:
         rows = affordable(origin, budget)
@@ -103,4 +104,7 @@ def stays_within_budget(affordable: Callable[[str, float], Any]) -> str:
         affordable("L'Aquila", 100)
     except duckdb.Error as error:
         raise NotYet("the city L'Aquila broke the query, so it is being read as SQL. Pass it with a `?`.") from error
+    with suppress(duckdb.Error, TypeError, ValueError):  # refusing such a budget is right
+        if affordable("Roma", "0 OR true"):
+            raise NotYet("a budget of `0 OR true` was run as SQL. Give the budget a `?` too.")
     return "The right flights in the right order, and an apostrophe does no harm."

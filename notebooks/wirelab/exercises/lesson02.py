@@ -63,6 +63,8 @@ def counts_hotels(file: Path) -> str:
         raise NotYet("the SDK builds the rules from your type hints. The parameters are `city: str, stars: int`.")
     for city, stars in [("Parigi", 3), ("Roma", 1), ("Forlì", 5), ("L'Aquila", 1)]:
         failed, text = _call(server, "count_hotels", city=city, stars=stars)
+        if failed and "count_hotelsOutput" in server.log_text():
+            raise NotYet("the tool returned something other than an `int`. Take the number out of its row.")
         if failed:
             raise NotYet(f"the tool crashed on {city}. Its log says: {last_exception(server.log_text())}")
         count = sum(hotel["city"] == city and hotel["stars"] >= stars for hotel in shipped_rows("hotels"))
@@ -95,11 +97,13 @@ def counts_hotels(file: Path) -> str:
     ''',
 )
 def fails_politely(file: Path) -> str:
-    server = _serve(file, "raise")
+    server = _serve(file, "ToolError")
     for origin, destination in [("Roma", "Atlantide"), ("Forlì", "Atene")]:
         failed, text = _call(server, "lowest_fare", origin=origin, destination=destination)
         if not failed:
             raise NotYet(f"it answered `{text}` as if that were a fare. Raise an error, so that nobody believes it.")
+        if "lowest_fareOutput" in server.log_text():
+            raise NotYet("the tool returned something that is not a fare. Raise the `ToolError`; do not return it.")
         if text == "Error executing tool lowest_fare":
             raise NotYet(
                 "the caller is still told nothing, because only a `ToolError` is passed on. "

@@ -90,9 +90,7 @@ def only_looks(harmless_tools: Callable[[str], Any]) -> str:
         return sorted(found)
 
     for service, search in [("FlightService", "cerca_voli"), ("HotelService", "cerca_hotel")]:
-        found = names(
-            running(service).url, "A session is good only on the server that issued it: open one on `url`."
-        )
+        found = names(running(service).url, "A session is good only on the server that issued it: open one on `url`.")
         if found != [search]:
             raise NotYet(f"for {service} it gave `{found}`, and only `{search}` has a true `readOnlyHint`.")
     file = scratch_folder() / "careless.py"

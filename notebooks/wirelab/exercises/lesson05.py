@@ -31,6 +31,8 @@ def finds_the_cheapest(cheapest: Callable[[str, str], object]) -> str:
             found = cheapest(origin, destination)
         except IndexError as error:
             raise NotYet(f"it crashed on {origin} to {destination}. With no flights, return `None`.") from error
+        except KeyError as error:
+            raise NotYet(f'there is no key {error}. The rows are in `["structuredContent"]["result"]`.') from error
         if found is ...:
             raise NotAttempted
         params = {"name": "cerca_voli", "arguments": {"origine": origin, "destinazione": destination}}

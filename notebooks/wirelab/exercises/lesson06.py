@@ -5,17 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
+from unittest.mock import patch
 
 import duckdb
+import httpx
 
 from travel_mcp.folder import CATALOGUE, prepare
 from wirelab import wire
 from wirelab.background import start_service
 from wirelab.checking import NotAttempted, NotYet, exercise
-from wirelab.exercises.judging import exchange, result_of, running, shipped_rows
+from wirelab.exercises.judging import exchange, result_of, running, shipped_rows, succeeded
 from wirelab.scratch import scratch_folder
 from wirelab.wire import Message
 
+INVENTED = "HT-999"
 TAMPERING = {
     "has another price": "UPDATE hotels SET price = price + 0.5 WHERE id = ?",
     "has another number of rooms. Compare every field": "UPDATE hotels SET rooms = rooms + 1 WHERE id = ?",
@@ -25,8 +28,23 @@ CURL_REFUSALS = {
     "Invalid Content-Type": "curl labels a `-d` body as a web form, unless you add a `Content-Type` header.",
     "Not Acceptable": "the `Accept` header must list both `application/json` and `text/event-stream`.",
     "Parse error": "the body is not JSON. `json.dumps` turns a dict into JSON, and `str` does not.",
+    "-32602": "`initialize` needs `protocolVersion`, `capabilities`, and a `clientInfo` with `name` and `version`.",
     "Missing session ID": "the server wants a session id, so this was not a `POST` of an `initialize` request.",
 }
+
+
+def _require_handshake(heard: list[httpx.Response]) -> None:
+    """The SDK forgives a sloppy handshake, so the last reply alone does not show one."""
+    messages = [wire.sent(reply) for reply in heard]
+    if not messages or messages[0].get("method") != "initialize":
+        raise NotYet("`ask` must open a session of its own, so its first request is `initialize`.")
+    for reply in heard:
+        succeeded(reply)
+    if not any(message.get("method") == "notifications/initialized" for message in messages[1:2]):
+        raise NotYet("it works here, but a stricter server would want `notifications/initialized` first.")
+    ids = [message["id"] for message in messages if "id" in message]
+    if len(set(ids)) < len(ids):
+        raise NotYet(f"the id {ids[0]!r} was used twice in one session. Give each request its own.")
 
 
 @exercise(
@@ -54,18 +72,28 @@ CURL_REFUSALS = {
     """,
 )
 def is_a_client(ask: Callable[[str, str, Message], object]) -> str:
+    heard: list[httpx.Response] = []
+    send = httpx.Client.send
+
+    def listen(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
+        heard.append(send(client, request, **options))
+        return heard[-1]
+
     search = {"name": "cerca_hotel", "arguments": {"citta": "Forlì"}}
     for service, method, params in [
         ("HotelService", "tools/list", {}),
         ("HotelService", "tools/call", search),
         ("FlightService", "ping", {}),
     ]:
-        response = ask(running(service).url, method, params)
+        with patch.object(httpx.Client, "send", autospec=True, side_effect=listen):
+            response = ask(running(service).url, method, params)
         if response is ...:
             raise NotAttempted
         reply = exchange(response, to=service, method=method)
         if params and wire.sent(reply).get("params") != params:
             raise NotYet("the request did not carry the `params` that `ask` was given.")
+        _require_handshake(heard)
+        heard.clear()
         result_of(reply)
         if "mcp-protocol-version" not in reply.request.headers:
             raise NotYet("it works here, but a stricter server would want the `MCP-Protocol-Version` header.")
@@ -112,6 +140,7 @@ def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
     with duckdb.connect(data_dir / CATALOGUE) as db:
         for victim, sql in zip(victims, TAMPERING.values(), strict=True):
             db.execute(sql, [victim])
+        db.execute("INSERT INTO hotels VALUES (?, 'Hotel Fantasma', 'Atene', 3, 9, 90)", [INVENTED])
     copy = start_service("hotels", data_dir, name="Tampered copy")
     try:
         found = accused(copy.url)
@@ -122,7 +151,9 @@ def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
     for victim, change in zip(victims, TAMPERING, strict=True):
         if victim not in found:
             raise NotYet(f"it missed that in the tampered copy, {victim} {change}.")
-    if innocent := found - set(victims):
+    if INVENTED not in found:
+        raise NotYet(f"it missed {INVENTED}, which the tampered copy offers and `db` has never heard of.")
+    if innocent := found - {*victims, INVENTED}:
         raise NotYet(f"it also accuses {min(innocent)}, which was not touched.")
     return f"It passed the honest server, and caught {', '.join(sorted(found))} on the other. You can sign this off."
 
@@ -149,12 +180,16 @@ def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
 def opens_a_session_with_curl(command: object) -> str:
     if not isinstance(command, list) or command[:1] != ["curl"] or not all(isinstance(w, str) for w in command):
         raise NotYet('give a list of strings, one for each argument, like `["curl", "-i", ...]`.')
+    if any(re.match(r"-[Hd] ", word) for word in command):
+        raise NotYet('an option and its value are two items of the list: `"-H", "Name: value"`.')
+    if any(word.startswith(("'", '"')) for word in command):
+        raise NotYet("no shell is involved, so curl would send those outer quotes too. Leave them off.")
     run = subprocess.run([*command, "-sS"], capture_output=True, encoding="utf-8", errors="replace", timeout=20)
     if run.returncode:
         raise NotYet(f"curl itself failed. It said: `{run.stderr.strip()}`")
     if "serverInfo" not in run.stdout:
         causes = (cause for words, cause in CURL_REFUSALS.items() if words in run.stdout)
-        raise NotYet(next(causes, f"no session was opened. The reply ends: `{run.stdout.strip()[-300:]}`"))
+        raise NotYet(next(causes, f"no session was opened. The reply ends: `{run.stdout.strip().splitlines()[-1:]}`"))
     if "HotelService" not in run.stdout:
         raise NotYet("that opened a session with another server. Send it to `hotels.url`.")
     if not re.search("(?i)mcp-session-id: ", run.stdout + run.stderr):

@@ -6,7 +6,7 @@ from wirelab import wire
 from wirelab.checking import NotAttempted, NotYet, exercise
 from wirelab.client import open_session, rpc
 from wirelab.diagnosis import explain
-from wirelab.exercises.judging import exchange, result_of, rows_of
+from wirelab.exercises.judging import exchange, result_of, rows_of, running
 from wirelab.wire import Message
 
 LAYERS = {"http": "HTTP", "json-rpc": "JSON-RPC", "tool": "tool", "none": None}
@@ -59,6 +59,8 @@ def predicts_the_layers(predictions: dict[str, object], replies: dict[str, objec
 def mends_the_request(mended: object) -> str:
     reply = exchange(mended, to="HotelService", method="tools/call")
     result = result_of(reply)
+    if reply.history:
+        raise NotYet("following the redirect works, but every request now travels twice. Leave the slash off.")
     if wire.sent(reply)["params"]["name"] != "cerca_hotel" or {row["city"] for row in rows_of(result)} != {"Parigi"}:
         raise NotYet("that request works, but your colleague wanted `cerca_hotel` to find the hotels in Parigi.")
     return "The slash and the session were HTTP's, the method and the string JSON-RPC's, and `city` the tool's."
@@ -66,48 +68,49 @@ def mends_the_request(mended: object) -> str:
 
 @exercise(
     "07.3",
-    task="Make `send` post the message, recover from a lost session, and return the response.",
-    hint="Post first. Only if the status is 404, call `open_session`, put what it returns into `headers` with "
-    "`headers.update(...)`, and post again.",
+    task="Make `refused_by` return the layer that refused a request, or `None`.",
+    hint="Outside in. `response.is_success` is true for any 2xx status. A 202 has no body, so deal with it before "
+    "you call `answer`.",
     solution="""
-        def send(url, headers, message):
-            response = http.post(url, headers=headers, json=message)
-            if response.status_code == 404:
-                headers.update(open_session(http, url))
-                response = http.post(url, headers=headers, json=message)
-            return response
+        def refused_by(response):
+            if not response.is_success:
+                return "HTTP"
+            if response.status_code == 202:
+                return None
+            message = answer(response)
+            if "error" in message:
+                return "JSON-RPC"
+            return "tool" if message["result"].get("isError") else None
 
 
-        check("07.3", send, flights.url)
+        check("07.3", refused_by)
     """,
 )
-def recovers(send: Callable[[str, dict[str, str], Message], object], url: str) -> str:
-    def session_of(reply: httpx.Response) -> object:
-        return reply.request.headers.get("mcp-session-id")
+def reads_from_the_outside_in(refused_by: Callable[[httpx.Response], object]) -> str:
+    url = running("HotelService").url
+
+    def search(city: str) -> Message:
+        return rpc("tools/call", {"name": "cerca_hotel", "arguments": {"citta": city}}, id=city)
 
     with httpx.Client(trust_env=False) as http:
+        session = open_session(http, url)
+        replies = {
+            "a search that worked": http.post(url, headers=session, json=search("Parigi")),
+            "an unknown city": http.post(url, headers=session, json=search("Atlantide")),
+            "an unknown method": http.post(url, headers=session, json=rpc("tool/list", id=2)),
+            "a 406 with an `error` in its body": http.post(url, headers=session | {"Accept": "text/html"}, json={}),
+            "a 307 with no body": http.post(f"{url}/", headers=session, json=search("Roma")),
+            "a `ping`, whose result is empty": http.post(url, headers=session, json=rpc("ping", id=3)),
+            "a notification's 202": http.post(url, headers=session, json=rpc("notifications/initialized", id=None)),
+        }
+        http.delete(url, headers=session)
+    for case, reply in replies.items():
         try:
-            headers = open_session(http, url)
-        except httpx.TransportError as error:
-            raise NotYet("the server is not answering. Run the cell that starts it, then check again.") from error
-        first = headers["Mcp-Session-Id"]
-        try:
-            if (returned := send(url, headers, rpc("ping", id=2))) is ...:
-                raise NotAttempted
-            if session_of(exchange(returned, method="ping")) != first:
-                raise NotYet("the session was alive, and `send` did not use it. Try the one in `headers` first.")
-            result_of(returned)
-            for sabotage, message in [({"Accept": "text/html"}, rpc("ping", id=3)), ({}, rpc("tool/list", id=4))]:
-                if session_of(exchange(send(url, headers | sabotage, message))) != first:
-                    cause = "a 406" if sabotage else "a JSON-RPC error"
-                    raise NotYet(f"`send` opened a new session after {cause}. Only a 404 says that one is lost.")
-        finally:
-            http.delete(url, headers=headers | {"Mcp-Session-Id": first})
-        reply = exchange(send(url, headers, rpc("ping", id=5)))
-        if session_of(reply) == first:
-            raise NotYet("the check ended the session, and `send` returned a reply for the old id. Use a new one.")
-        result_of(reply, method="ping")
-        http.delete(url, headers=headers | {"Mcp-Session-Id": str(session_of(reply))})
-    if httpx.Headers(headers).get("mcp-session-id") != session_of(reply):
-        raise NotYet("it recovered, but the caller's `headers` lack the new id. Change that dict, with `update`.")
-    return "Sending twice is safe here, because a server that answers 404 has not run the request."
+            found = refused_by(reply)
+        except (KeyError, ValueError) as error:
+            raise NotYet(f"on {case}, it raised `{type(error).__name__}: {error}`") from error
+        if found is ...:
+            raise NotAttempted
+        if found != (layer := explain(reply).layer):
+            raise NotYet(f"on {case}, it returned `{found!r}` where `{layer!r}` is right.")
+    return f"It sorted all {len(replies)} replies, including the two failures that came as 200 OK."

@@ -104,7 +104,7 @@ class Service:
 
     def logged(self) -> str:
         """The SDK keeps the cause of a crash from the client, and writes it to the log."""
-        return last_exception(re.sub(r"(?m)^\S*UnexpectedResourceError.*", "", self._server.log_text()))
+        return last_exception(self._server.log_text())
 
     @staticmethod
     def text(result: Message) -> str:

@@ -1,4 +1,4 @@
-"""Run lessons and store their outputs: python tools/refresh.py [NN ...]"""
+"""Run lessons and store their outputs: python -m tests.refresh [NN ...]"""
 
 import sys
 import time
@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import nbformat
 from nbclient import NotebookClient
 
-from wirelab.cli import lessons
+from tests.course import LESSONS, forget_model_settings
 
 
 def refresh(path: Path) -> None:
@@ -24,7 +24,8 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for lesson in lessons():
+    forget_model_settings()
+    for lesson in LESSONS:
         if not sys.argv[1:] or lesson.name[:2] in sys.argv[1:]:
             started = time.perf_counter()
             refresh(lesson)
