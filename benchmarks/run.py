@@ -13,7 +13,7 @@ import time
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import count, cycle
+from itertools import count, cycle, product
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -130,10 +130,20 @@ async def book(client, flight, keys=count()):  # noqa: B008  one supply of keys,
 
 async def neighbours(tables):
     """One client's cheap searches, while eight others do something else."""
-    table("A cheap search among 8 other clients", "Table", "The others", "p50 ms", "p99 ms", "× p99 among cheap")
-    for flights in [flights for flights in tables() if flights.name != "shipped"]:
+    table(
+        "A cheap search among 8 other clients",
+        "Table",
+        "Its routes",
+        "The others",
+        "p50 ms",
+        "p99 ms",
+        "× p99 among cheap",
+    )
+    for flights, pattern in product(tables()[1:], ("repeat", "never repeat")):
         async with running(ours(flights.data_dir), TRANSPORTS[0], clients=9) as server:
-            cheap = searcher(server.contestant, cycle(flights.routes[:10]))
+            cheap = searcher(
+                server.contestant, cycle(flights.routes[:10]) if pattern == "repeat" else iter(flights.routes)
+            )
             found = rows_in(await server.clients[0].request("tools/call", search_call(*flights.routes[0])))
             roomiest, skips = max(found, key=lambda flight: flight[4])[0], count()
 
@@ -153,7 +163,14 @@ async def neighbours(tables):
                     )
             for name, score in scores.items():
                 p99 = score.percentile_ms(99)
-                row(flights.name, name, score.percentile_ms(50), p99, p99 / scores["search cheaply"].percentile_ms(99))
+                row(
+                    flights.name,
+                    pattern,
+                    name,
+                    score.percentile_ms(50),
+                    p99,
+                    p99 / scores["search cheaply"].percentile_ms(99),
+                )
 
 
 async def methods(tables):

@@ -168,7 +168,7 @@ def unfit_id(sent: Sent) -> str | None:
 def _metadata(sent: Sent) -> Iterator[Fault]:
     """2026-07-28 has no handshake: each request describes itself, and repeats part of its body in headers."""
     if sent.version is None:
-        text = f"the `MCP-Protocol-Version` header is missing, so a server may take this for {WITH_SESSION}"
+        text = "the `MCP-Protocol-Version` header is missing, so a server may take this for an older revision"
         yield Fault(HTTP, f"{text} and want a session. Send `MCP-Protocol-Version: {STATELESS}`.", (400, -32020))
     if (sent.method, STATELESS) not in SHAPES and (sent.method, WITH_SESSION) in SHAPES:
         yield Fault(RPC, unknown_method(sent) or "", (*MALFORMED, -32601))

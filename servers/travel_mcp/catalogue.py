@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -13,6 +15,8 @@ from travel_mcp.folder import DataError, require_format
 from travel_mcp.kinds import KINDS, Kind, Row
 
 FORMAT = 1
+# Our queries are simple, and trying DuckDB's forty other optimizers takes a tenth of a search's time.
+OPTIMIZERS = ("filter_pushdown", "unused_columns", "top_n")
 
 
 def attach(db: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
@@ -31,8 +35,11 @@ class Catalogue:
 
     def __init__(self, path: Path) -> None:
         # duckdb.connect(path) would hand back the old version for as long as any search still used it.
-        self._db = duckdb.connect(config={"threads": 1})
-        self._pages: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_PAGES)
+        self._db = db = duckdb.connect(config={"threads": 1})
+        optimizers = [name for (name,) in self._db.execute("FROM duckdb_optimizers()").fetchall()]
+        self._db.execute("SET disabled_optimizers = ?", [",".join(set(optimizers).difference(OPTIMIZERS))])
+        self._parsed = lru_cache(maxsize=64)(lambda sql: db.cursor().extract_statements(sql)[0])
+        self._pages: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_ROWS, lambda rows: 1 + len(rows))
         try:
             attach(self._db, path, "catalogue")
             [(version,)] = self._db.execute("SELECT version FROM catalogue.format").fetchall()
@@ -46,7 +53,7 @@ class Catalogue:
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         # A cursor for each call: threads that share one connection get each other's rows.
         with self._db.cursor() as cursor:
-            rows = cursor.execute(sql, values).fetchall()
+            rows = cursor.execute(self._parsed(sql), values).fetchall()
             names = [column[0] for column in cursor.description]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -54,14 +61,15 @@ class Catalogue:
         return next(iter(self.query(f"{_select(kind)} WHERE id = ?", [item_id])), None)
 
     async def cheapest(self, kind: Kind, cities: Sequence[str], skip: int, count: int) -> list[Row]:
-        """Rows for these cities, cheapest first. The list is shared, so do not change it."""
+        """Rows for these cities, sold out or not, cheapest first. The list is shared, so do not change it."""
         key = (kind.table, *cities, skip, count)
         rows = self._pages.get(key)
         if rows is None:
             matches = " AND ".join(f"{place} = ?" for place in kind.places)
-            sql = f"""{_select(kind)} WHERE {matches} AND {kind.stock} > 0
-                      ORDER BY price, id LIMIT {count:d} OFFSET {skip:d}"""
-            rows = self._pages[key] = await asyncio.to_thread(self.query, sql, cities)
+            sql = f"{_select(kind)} WHERE {matches} ORDER BY price, id LIMIT {count:d} OFFSET {skip:d}"
+            rows = await asyncio.to_thread(self.query, sql, cities)
+            with suppress(ValueError):  # larger than the whole cache
+                self._pages[key] = rows
         return rows
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ QUANTITY = 100  # seats or rooms in one booking
 PAGE_ROWS = 50  # rows in one reply
 OPEN_SESSIONS = 10_000
 IDLE_SECONDS = 8 * 60 * 60  # how long a session, or a question put to the user, waits
-CACHED_PAGES = 512
+CACHED_ROWS = 20_000
 
 # A file given to `travel-mcp load`.
 FILE_BYTES = 2 * 1024**3

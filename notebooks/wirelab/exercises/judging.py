@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import duckdb
 import httpx
@@ -88,3 +91,23 @@ def last_exception(log: str) -> str:
     """The line of a server's log that names its latest failure, leaving out the SDK's wrapper around it."""
     lines = re.findall(r"(?m)^(?!\S*Unexpected(?:Tool|Resource)Error)[\w.]*(?:Error|Exception): .*", log)
     return f"`{(lines or log.splitlines() or ['nothing'])[-1]}`"
+
+
+@contextmanager
+def overheard() -> Iterator[list[httpx.Response]]:
+    """Every exchange that the learner's code makes meanwhile, with whichever httpx client."""
+    heard: list[httpx.Response] = []
+    send = httpx.Client.send
+
+    def listen(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
+        heard.append(response := send(client, request, **options))
+        return response
+
+    with patch.object(httpx.Client, "send", listen):
+        yield heard
+
+
+def require_fresh_ids(heard: list[httpx.Response]) -> None:
+    ids = [message["id"] for message in map(wire.sent, heard) if "id" in message and "method" in message]
+    if repeated := [id for id in ids if ids.count(id) > 1]:
+        raise NotYet(f"the id {repeated[0]!r} was used twice. Each request needs its own, even a retry.")

@@ -20,7 +20,8 @@ ANSWER = {"jsonrpc": "2.0", "id": 7, "result": {"note": "data: may appear inside
     solution=r"""
         def read_events(text):
             lines = text.split("\n")
-            return [json.loads(line.removeprefix("data:")) for line in lines if line.startswith("data:")]
+            data = [line.removeprefix("data:") for line in lines if line.startswith("data:")]
+            return [json.loads(item) for item in data if item.strip()]
 
 
         check("03.1", read_events)
@@ -37,6 +38,7 @@ def reads_any_stream(read_events: Callable[[str], object]) -> str:
         ),
         "lines that end in `\\n`": (f"event: message\n{first}\n\n", [pong]),
         "a comment, and no `event:` line": (f": ping\r\n\r\n{first}\r\n\r\n", [pong]),
+        "an empty `data:`": (f"id: 0\r\ndata:\r\n\r\n{first}\r\n\r\n", [pong]),
         "`data:` inside the JSON": (f"event: message\r\n{third}\r\n\r\n", [ANSWER]),
     }
     for feature, (text, expected) in streams.items():

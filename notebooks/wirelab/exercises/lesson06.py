@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
-from unittest.mock import patch
 
 import duckdb
 import httpx
@@ -14,7 +13,15 @@ from travel_mcp.folder import CATALOGUE, prepare
 from wirelab import wire
 from wirelab.background import start_service
 from wirelab.checking import NotAttempted, NotYet, exercise
-from wirelab.exercises.judging import exchange, result_of, running, shipped_rows, succeeded
+from wirelab.exercises.judging import (
+    exchange,
+    overheard,
+    require_fresh_ids,
+    result_of,
+    running,
+    shipped_rows,
+    succeeded,
+)
 from wirelab.scratch import scratch_folder
 from wirelab.wire import Message
 
@@ -42,9 +49,7 @@ def _require_handshake(heard: list[httpx.Response]) -> None:
         succeeded(reply)
     if not any(message.get("method") == "notifications/initialized" for message in messages[1:2]):
         raise NotYet("it works here, but a stricter server would want `notifications/initialized` first.")
-    ids = [message["id"] for message in messages if "id" in message]
-    if len(set(ids)) < len(ids):
-        raise NotYet(f"the id {ids[0]!r} was used twice in one session. Give each request its own.")
+    require_fresh_ids(heard)
 
 
 @exercise(
@@ -72,20 +77,13 @@ def _require_handshake(heard: list[httpx.Response]) -> None:
     """,
 )
 def is_a_client(ask: Callable[[str, str, Message], object]) -> str:
-    heard: list[httpx.Response] = []
-    send = httpx.Client.send
-
-    def listen(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
-        heard.append(send(client, request, **options))
-        return heard[-1]
-
     search = {"name": "cerca_hotel", "arguments": {"citta": "Forlì"}}
     for service, method, params in [
         ("HotelService", "tools/list", {}),
         ("HotelService", "tools/call", search),
         ("FlightService", "ping", {}),
     ]:
-        with patch.object(httpx.Client, "send", autospec=True, side_effect=listen):
+        with overheard() as heard:
             response = ask(running(service).url, method, params)
         if response is ...:
             raise NotAttempted
@@ -93,7 +91,6 @@ def is_a_client(ask: Callable[[str, str, Message], object]) -> str:
         if params and wire.sent(reply).get("params") != params:
             raise NotYet("the request did not carry the `params` that `ask` was given.")
         _require_handshake(heard)
-        heard.clear()
         result_of(reply)
         if "mcp-protocol-version" not in reply.request.headers:
             raise NotYet("it works here, but a stricter server would want the `MCP-Protocol-Version` header.")

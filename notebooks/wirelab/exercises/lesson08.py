@@ -57,7 +57,7 @@ def mirrors_the_body(headers_for: Callable[[Message], object], flights: Server) 
         with client_of(flights) as http:
             response = http.post(flights.url, headers=headers, json=right["json"])
         if not (explanation := explain(response)).ok:
-            raise NotYet(f"your headers for `{method}` will not do. {explanation.text}")
+            raise NotYet(f"your headers for `{method}` will not do: {explanation.text}")
         if "mcp-name" in response.request.headers and "Mcp-Name" not in right["headers"]:
             raise NotYet(f"`{method}` names nothing, so it should have no `Mcp-Name` header.")
     return "Four methods, and the headers agreed with the body every time."
@@ -151,6 +151,11 @@ def outlives_its_session(post_in_session: Callable[[str, dict[str, str], Message
         first = session["Mcp-Session-Id"]
         if session_used(2) != first:
             raise NotYet("it opened a new session while the old one was still good. Wait for a 404.")
+        garbled = post_in_session(flights.url, session, {"id": 9})
+        if exchange(garbled).request.headers.get("mcp-session-id") != first:
+            raise NotYet(
+                "it opened a new session after a 400, which that cannot cure. Only a 404 says that one is lost."
+            )
         http.delete(flights.url, headers=session)  # to the client, this is the same as a restart
         if session_used(3) != session_used(4):
             raise NotYet("it recovered, but shook hands again on the next call. Keep the new headers in `session`.")

@@ -30,6 +30,8 @@ def searches_in_one_request(traffic: object) -> str:
     if not isinstance(traffic, list) or not traffic or not all(map(was_recorded, traffic)):
         raise NotYet("the check needs a list that the SDK has filled: give `Client` a `recorded(url, traffic)`.")
     methods = [wire.sent(response).get("method") for response in traffic]
+    if "tools/call" not in methods:
+        raise NotYet("there is no `tools/call` in `traffic`. Search with `client.call_tool`.")
     for method, reason in EXTRAS.items():
         if method in methods:
             raise NotYet(reason)

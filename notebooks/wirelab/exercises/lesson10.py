@@ -75,6 +75,8 @@ def waits_for_its_answer(ask: Callable[[subprocess.Popen[bytes], Message], objec
         for what, message in others.items():
             if found == message:
                 raise NotYet(f"it returned {what}. Keep reading.")
+        if found == expected.get("result", ...):
+            raise NotYet("it returned only the `result`. Return the whole message, with its `id`.")
         if found != expected:
             raise NotYet(f"return the whole answer, parsed into a dict. It returned a `{type(found).__name__}`.")
     return "That loop is the core of every stdio client. A full one keeps the other messages for whoever wants them."

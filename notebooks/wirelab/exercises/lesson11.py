@@ -87,6 +87,8 @@ def honours_the_hint(read_cached: Callable[..., object], flights: Server) -> str
     results = {uri: _read(flights, uri) for uri in (roma, milano, bookings)}
     unhinted = "flights://cities"  # as the older revision would send it
     results[unhinted] = {"contents": _read(flights, unhinted)["contents"]}
+    private = "flights://departures/Parigi"  # as a server might send something personal
+    results[private] = _read(flights, private) | {"cacheScope": "private"}
     steps = [  # the time, the URI, whether it takes a fetch, and why
         (1000, roma, True, "the cache was empty, so this takes one fetch"),
         (1030, roma, False, "the copy from 30 seconds earlier was still fresh, and it was fetched again"),
@@ -98,6 +100,8 @@ def honours_the_hint(read_cached: Callable[..., object], flights: Server) -> str
         (1070, bookings, True, "its `ttlMs` is 0, so a copy is stale at once, even in the same instant"),
         (1080, unhinted, True, "it had not been read before, so this takes one fetch"),
         (1081, unhinted, True, "its result had no `ttlMs`, which counts as zero"),
+        (1090, private, True, "it had not been read before, so this takes one fetch"),
+        (1091, private, False, "its result was `private` and still fresh. One user's own cache may keep that"),
     ]
     kept: dict[object, object] = {}
     fetched: list[str] = []

@@ -7,7 +7,7 @@ import httpx
 
 from wirelab import wire
 from wirelab.checking import NotAttempted, NotYet, exercise
-from wirelab.exercises.judging import ask, result_of, running
+from wirelab.exercises.judging import ask, overheard, require_fresh_ids, result_of, running
 from wirelab.wire import Message
 
 YES = {"action": "accept", "content": {"confirm": True}}
@@ -95,6 +95,8 @@ def acts_as_host(book_room: Callable[[Message, Callable[[str], bool | None]], ob
         try:
             return final_text(book_room(order | {"chiave": uuid4().hex}, ask_user)), shown
         except KeyError as error:
+            if error.args == ("message",):
+                raise NotYet('each question is a request, so its words are in `["params"]["message"]`.') from error
             if error.args != ("inputRequests",):
                 raise
             raise NotYet(
@@ -103,13 +105,15 @@ def acts_as_host(book_room: Callable[[Message, Callable[[str], bool | None]], ob
             ) from error
 
     with passing_guest() as guest:
-        said, shown = run(guest.order, True)
+        with overheard() as heard:
+            said, shown = run(guest.order, True)
         if not shown:
             raise NotYet(f"the user was never asked, and only they can agree to pay. The result says: `{said:.120}`")
         if not (isinstance(shown[0], str) and "EUR" in shown[0] and guest.name in shown[0]):
             raise NotYet(f"the user was shown `{shown[0]!r:.80}`. Show them the question's `message`, with the price.")
         if len(guest.bookings()) != 1:
             raise NotYet(f"the user said yes, and HotelService holds {len(guest.bookings())} bookings: `{said:.200}`")
+        require_fresh_ids([reply for reply in heard if wire.sent(reply).get("method") == "tools/call"])
         for choice, did, action in [(False, "said no", "decline"), (None, "dismissed the question", "cancel")]:
             said, shown = run(guest.order, choice)
             if len(guest.bookings()) > 1:

@@ -41,7 +41,7 @@ def claims_sent(response: httpx.Response) -> dict[str, Any]:
 )
 def checks_a_token(subject_of: Callable[..., object]) -> str:
     key, forgers_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    good = {"iss": ISSUER, "aud": AUDIENCE, "sub": "anna", "exp": int(time.time()) + 600}
+    good = {"iss": ISSUER, "aud": AUDIENCE, "sub": "ada", "exp": int(time.time()) + 600}
 
     def signed(**changes: object) -> str:
         return jwt.encode({name: value for name, value in (good | changes).items() if value}, key, "ES256")
@@ -52,7 +52,7 @@ def checks_a_token(subject_of: Callable[..., object]) -> str:
         except (jwt.PyJWTError, KeyError) as error:
             raise NotYet(f"on a token that {kind}, it raised `{error!r}`. Return the subject or `None`.") from error
 
-    for name in ("anna", "bruno"):
+    for name in ("ada", "bruno"):
         if (found := tried("is good", signed(sub=name))) is ...:
             raise NotAttempted
         if found is None:
@@ -63,7 +63,7 @@ def checks_a_token(subject_of: Callable[..., object]) -> str:
         "was signed with another key": (jwt.encode(good, forgers_key, "ES256"), "Anybody could have written it."),
         "is unsigned": (jwt.encode(good, "", "none"), "A token must not get to choose the algorithm."),
         "is from another issuer": (signed(iss="https://other.example"), "One key may sign for several issuers."),
-        "is for another server": (signed(aud="https://weather.example/mcp"), "That server could pose as Anna."),
+        "is for another server": (signed(aud="https://weather.example/mcp"), "That server could pose as Ada."),
         "has expired": (signed(exp=1), "A leaked token must stop working."),
         "has no `exp`": (signed(exp=None), "It would work for ever. PyJWT can be told to require a claim."),
         "has no `sub`": (signed(sub=None), "It belongs to nobody."),
@@ -76,10 +76,10 @@ def checks_a_token(subject_of: Callable[..., object]) -> str:
 
 @exercise(
     "14.2",
-    task="With one new token, read Anna's bookings and search. Keep the responses in `listed` and `searched`.",
+    task="With one new token, read Ada's bookings and search. Keep the responses in `listed` and `searched`.",
     hint="The challenge names only the scope that was missing. `scope` takes several, with spaces between them.",
     solution="""
-        wider = sign_in("anna", claims["scope"] + " " + challenge_in(forbidden)["scope"])
+        wider = sign_in("ada", claims["scope"] + " " + challenge_in(forbidden)["scope"])
         listed = send(wider, "resources/read", my_bookings)
         searched = send(wider, "tools/call", search)
 
@@ -99,14 +99,14 @@ def steps_up(listed: object, searched: object) -> str:
         raise NotYet("`searched` must be a call of `cerca_voli`.")
     if claims_sent(reading) != claims_sent(search):
         raise NotYet("those requests went with two different tokens. Get one that allows both.")
-    if (subject := claims_sent(reading)["sub"]) != "anna":
-        raise NotYet(f"that token's subject is `{subject}`, so those are not her bookings. Sign in as `anna`.")
+    if (subject := claims_sent(reading)["sub"]) != "ada":
+        raise NotYet(f"that token's subject is `{subject}`, so those are not her bookings. Sign in as `ada`.")
     return "Adding the new scope to the old is the client's job: a challenge need only name what this request lacks."
 
 
 @exercise(
     "14.3",
-    task="As Bruno, try to cancel Anna's booking. Keep the response in `attempt`.",
+    task="As Bruno, try to cancel Ada's booking. Keep the response in `attempt`.",
     hint="Bruno needs a token of his own, with the scope that cancelling takes. The tool's argument is "
     '`id_prenotazione`, and her booking\'s id is `booked.structured_content["id"]`.',
     solution="""
@@ -126,12 +126,12 @@ def cannot_cancel_anothers(attempt: object) -> str:
         raise NotYet("that 403 is for a missing scope, before anybody asked whose booking it is. Give him the scope.")
     if "result" not in (wire.find_answer(response) or {}):
         succeeded(response)
-    if claims_sent(response)["sub"] == "anna":
-        raise NotYet("that token is Anna's, and she may cancel her own booking. Sign in as `bruno`.")
+    if claims_sent(response)["sub"] == "ada":
+        raise NotYet("that token is Ada's, and she may cancel her own booking. Sign in as `bruno`.")
     if params.get("arguments") != {"id_prenotazione": "BK-1"}:
         raise NotYet('that would fail for anybody. Her booking is `{"id_prenotazione": "BK-1"}`.')
     result = wire.answer(response)["result"]
     if not result["isError"]:
-        raise NotYet("the cancellation went through, so that booking was not Anna's. Run the lesson from the top.")
+        raise NotYet("the cancellation went through, so that booking was not Ada's. Run the lesson from the top.")
     said = result["content"][0]["text"]
     return f"HTTP let him in, and the tool refused: `{said}` He cannot even tell that the booking exists."

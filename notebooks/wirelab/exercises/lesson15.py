@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import Any
 
 import httpx
@@ -75,6 +76,28 @@ def bookings_in(traffic: list[httpx.Response]) -> list[str]:
     return [booking["id"] for booking in made if booking.get("status") == "confirmed"]
 
 
+def _require_other_shapes(call_tool: Theirs, search: Message) -> None:
+    """Scripted results, of kinds that our two services seldom or never send."""
+
+    def given(*results: Message) -> str:
+        script = chain(results, repeat({"content": []}))
+        server = httpx.MockTransport(lambda request: httpx.Response(200, json={"id": 1, "result": next(script)}))
+        with httpx.Client(transport=server) as http:
+            return str(call_tool(http, search, ROUTE, lambda question: True))
+
+    blocks = [{"type": "text", "text": "first"}, {"type": "image", "data": ""}, {"type": "text", "text": "last"}]
+    asking = {"resultType": "input_required", "inputRequests": {"q": {"params": {"message": "Sure?"}}}}
+    try:
+        if "last" not in given({"content": blocks, "isError": False}):
+            raise NotYet("a result may have several blocks, and it returned only the first. Join them all.")
+    except KeyError as error:
+        raise NotYet(f"it looked for {error} in a result that holds an image. Only a text block has text.") from error
+    try:
+        given(*[asking | {"requestState": "sealed"}] * 2)
+    except KeyError as error:
+        raise NotYet("it crashed when a server asked a second time. Ask again, or return an error.") from error
+
+
 @exercise(
     "15.2",
     task="Make `call_tool` ask when it should, make the call, and return text.",
@@ -139,6 +162,7 @@ def calls_with_consent(call_tool: Theirs, urls: list[str]) -> str:
                 agent.send(http, cancel, {"id_prenotazione": booking_id})
         if attempt({name: value for name, value in search.items() if name != "annotations"}, ROUTE, False)[2]:
             raise NotYet("it ran a tool that has no annotations, unasked. `destructiveHint` defaults to true.")
+    _require_other_shapes(call_tool, search)
     return "The check booked a seat and cancelled it again, and neither happened without a yes."
 
 
@@ -223,6 +247,10 @@ def loops(run_agent: Theirs, urls: list[str]) -> str:
                 raise NotYet(f"the model sent {slip}, and the loop raised `{error!r}`. Tell the model.") from error
             if not model.results()[0].startswith("Error"):
                 raise NotYet(f"the model sent {slip}. Feed back text that starts with `Error: `.")
+        before = len(traffic)
+        run(Rehearsal([("cerca_hotel", "{}")]))
+        if not any(wire.sent(response).get("method") == "tools/call" for response in traffic[before:]):
+            raise NotYet("it refused the arguments `{}`. That is a JSON object, and all that some tools take.")
         said = run(model := Rehearsal(*[[hotels]] * 8), max_steps=3)
         if len(model.chats) != 3:
             raise NotYet(f"with `max_steps=3`, a model that kept searching was called {len(model.chats)} times.")

@@ -73,7 +73,10 @@ def searches(project: object) -> str:
             rows = [row for row in service.rows if (row["origin"], row["destination"]) == route]
             on_sale = [row for row in rows if int(row["seats"])]
             service.compare(" to ".join(route), found, on_sale, "price")
-    return "The right trains in the right order, on your timetable and on one that it had never seen."
+    return (
+        "The right trains in the right order, on your timetable and on one that it had never seen. "
+        "No check can judge your description: does it give the order, and the currency?"
+    )
 
 
 @exercise(
@@ -100,6 +103,8 @@ def refuses_helpfully(project: object) -> str:
                 raise service.wrong(f"the error should repeat the name that it refuses, {typo}. It says `{said}`")
             if city not in said:
                 raise service.wrong(f"the error should suggest {city}, the nearest to {typo}. It says `{said}`")
+        if not service.call("cerca_treni", **route | {"destinazione": "Wuxi"}).get("isError"):
+            raise service.wrong("Wuxi is near to no known name, and it was not refused.")
         shouted = {argument: city.upper() for argument, city in route.items()}
         result = service.call("cerca_treni", **shouted)
         if result.get("structuredContent") != {"result": service.items("cerca_treni", **route)}:
@@ -129,7 +134,7 @@ def shows_departures(project: object) -> str:
             raise NotAttempted
         if not any(re.fullmatch(rf"{BOARD}\{{\w+\}}", template) for template in templates):
             raise NotYet(f"your server offers `{templates[0]}`, and the check looks for `{BOARD}{{citta}}`.")
-        for city in dict.fromkeys(origin for origin, _ in service.routes()):
+        for city in service.cities[:25]:
             uri = BOARD + quote(city, safe="")
             reply = wire.answer(ask(service.url, "resources/read", {"uri": uri}))
             if "error" in reply:
