@@ -39,7 +39,7 @@ class Catalogue:
         optimizers = [name for (name,) in self._db.execute("FROM duckdb_optimizers()").fetchall()]
         self._db.execute("SET disabled_optimizers = ?", [",".join(set(optimizers).difference(OPTIMIZERS))])
         self._parsed = lru_cache(maxsize=64)(lambda sql: db.cursor().extract_statements(sql)[0])
-        self._pages: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_ROWS, lambda rows: 1 + len(rows))
+        self._answers: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_ROWS, lambda rows: 1 + len(rows))
         try:
             attach(self._db, path, "catalogue")
             [(version,)] = self._db.execute("SELECT version FROM catalogue.format").fetchall()
@@ -60,17 +60,21 @@ class Catalogue:
     def item(self, kind: Kind, item_id: str) -> Row | None:
         return next(iter(self.query(f"{_select(kind)} WHERE id = ?", [item_id])), None)
 
-    async def cheapest(self, kind: Kind, cities: Sequence[str], skip: int, count: int) -> list[Row]:
-        """Rows for these cities, sold out or not, cheapest first. The list is shared, so do not change it."""
-        key = (kind.table, *cities, skip, count)
-        rows = self._pages.get(key)
+    async def cached(self, sql: str, values: Sequence[str] = ()) -> list[Row]:
+        """`query` in a thread, unless its answer is known. The list is shared, so do not change it."""
+        key = (sql, *values)
+        rows = self._answers.get(key)
         if rows is None:
-            matches = " AND ".join(f"{place} = ?" for place in kind.places)
-            sql = f"{_select(kind)} WHERE {matches} ORDER BY price, id LIMIT {count:d} OFFSET {skip:d}"
-            rows = await asyncio.to_thread(self.query, sql, cities)
+            rows = await asyncio.to_thread(self.query, sql, values)
             with suppress(ValueError):  # larger than the whole cache
-                self._pages[key] = rows
+                self._answers[key] = rows
         return rows
+
+    async def cheapest(self, kind: Kind, cities: Sequence[str], skip: int, count: int) -> list[Row]:
+        """Rows for these cities, sold out or not, cheapest first."""
+        matches = " AND ".join(f"{place} = ?" for place in kind.places)
+        sql = f"{_select(kind)} WHERE {matches} ORDER BY price, id LIMIT {count:d} OFFSET {skip:d}"
+        return await self.cached(sql, cities)
 
     def close(self) -> None:
         self._db.close()

@@ -55,11 +55,11 @@ def annulla_volo(id_prenotazione: BookingId) -> Booking:
     return bookings.cancel(FLIGHTS, id_prenotazione)
 
 
-def departures(origine: str) -> str:
+async def departures(origine: str) -> str:
     """Where you can fly from a city, with the number of flights and the lowest listed fare."""
     sql = """SELECT destination, count(*) AS flights, min(price)::DOUBLE AS lowest_fare
              FROM catalogue.flights WHERE origin = ? AND seats > 0 GROUP BY ALL ORDER BY destination"""
-    return about_city(sql, origine=origine)
+    return await about_city(sql, origine=origine)
 
 
 def andata_e_ritorno(

@@ -60,11 +60,11 @@ def annulla_hotel(id_prenotazione: BookingId) -> Booking:
     return bookings.cancel(HOTELS, id_prenotazione)
 
 
-def rates(citta: str) -> str:
+async def rates(citta: str) -> str:
     """What a night costs in a city: the number of hotels and their listed prices, by stars."""
     sql = """SELECT stars, count(*) AS hotels, min(price)::DOUBLE AS lowest, max(price)::DOUBLE AS highest
              FROM catalogue.hotels WHERE city = ? AND rooms > 0 GROUP BY ALL ORDER BY stars"""
-    return about_city(sql, citta=citta)
+    return await about_city(sql, citta=citta)
 
 
 def scegli_hotel(citta: City, budget: Annotated[Text, Field(description="Euros a night, at most")]) -> str:

@@ -25,7 +25,7 @@ def _or_not_found() -> Iterator[None]:
         raise ResourceNotFoundError(str(error)) from error
 
 
-def about_city(sql: str, **typed: str) -> str:
+async def about_city(sql: str, **typed: str) -> str:
     """The rows of a query whose parameter is a city, as JSON."""
     for argument, city in typed.items():
         if not 1 <= len(city) <= limits.TEXT_LENGTH:
@@ -33,14 +33,14 @@ def about_city(sql: str, **typed: str) -> str:
     catalogue = store.catalogue()
     with _or_not_found():
         cities = [known_city(catalogue, city, argument) for argument, city in typed.items()]
-    return to_json(catalogue.query(sql, cities))
+    return to_json(await catalogue.cached(sql, cities))
 
 
 def add_shared(server: MCPServer[Any], kind: Kind) -> None:
     @server.resource(f"{kind.table}://cities", mime_type=JSON)
-    def cities() -> str:
+    async def cities() -> str:
         """Every city in the catalogue, with the other names that it answers to."""
-        return to_json(store.catalogue().query("SELECT * FROM catalogue.cities ORDER BY name"))
+        return to_json(await store.catalogue().cached("SELECT * FROM catalogue.cities ORDER BY name"))
 
     def page(before: str | None) -> str:
         with _or_not_found():
