@@ -35,7 +35,9 @@ class Cost(NamedTuple):
 def measure(arguments: list[str], work: Path) -> Cost:
     (work / "out").mkdir()
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=work, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *arguments], cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)

@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache
 from itertools import count, cycle, product
 from pathlib import Path
@@ -262,13 +263,15 @@ async def starts(tables):
 
 
 async def run_all(tables):
-    """Each lesson from first cell to last, with its kernel's start."""
+    """Each lesson from first cell to last, in a kernel that has just started, as JupyterLab's has."""
     table("Run All", "Lesson", "Seconds")
     for lesson in lessons():
-        started = time.perf_counter()
+        notebook = nbformat.read(lesson, 4)
         with tempfile.TemporaryDirectory() as folder:
-            await NotebookClient(nbformat.read(lesson, 4)).async_execute(cwd=folder, stderr=subprocess.DEVNULL)
-        row(lesson.stem, f"{time.perf_counter() - started:.1f}")
+            await NotebookClient(notebook).async_execute(cwd=folder, stderr=subprocess.DEVNULL)
+        stamps = [cell.metadata.execution for cell in notebook.cells if cell.cell_type == "code"]
+        began, ended = map(datetime.fromisoformat, (stamps[0]["iopub.status.busy"], stamps[-1]["iopub.status.idle"]))
+        row(lesson.stem, f"{(ended - began).total_seconds():.1f}")
 
 
 async def main():

@@ -79,6 +79,15 @@ class Half:
         return whole.replace("\r", "\\r").replace("\n", "\\n\n")
 
 
+def _hanging(line: str, painted: str) -> str:
+    """A long line of JSON that wraps under its own indent, rather than at the margin."""
+    indent = len(line) - len(line.lstrip())
+    if not indent or len(re.sub(r"\d+", "0", line)) < 45:  # a port's digits must not change the markup
+        return painted
+    hang = f"{0.6 * (indent + 2):.1f}em"
+    return styled(f"display:block;padding-left:{hang};text-indent:-{hang}", painted, "span")
+
+
 def _paint(role: Role, text: str) -> str:
     def colour(match: re.Match[str]) -> str:
         return styled(f"color:rgb({BLUE if match[2] else GREEN})", match[1], "span") + match[2]
@@ -95,7 +104,8 @@ def _paint(role: Role, text: str) -> str:
         case "framing":
             return styled(framing, text, "span")
         case "json":
-            return re.sub("^data:", styled(framing, "data:", "span"), JSON_STRING.sub(colour, text))
+            hung = "".join(_hanging(line, JSON_STRING.sub(colour, line)) for line in text.splitlines(keepends=True))
+            return re.sub("^data:", styled(framing, "data:", "span"), hung)
     return text
 
 
@@ -111,7 +121,7 @@ def outcome(response: httpx.Response) -> tuple[str, str]:
     found = wire.find_answer(response) or {}
     error, result = found.get("error"), found.get("result")
     if isinstance(error, dict):
-        return f"{status} · JSON-RPC error {error.get('code')}", RED
+        return f"{status} · error {error.get('code')}", RED
     if isinstance(result, dict) and result.get("isError"):
         return f"{status} · tool error", RED
     if isinstance(result, dict) and result.get("resultType") == "input_required":
