@@ -13,6 +13,7 @@ collect_ignore = ["my-lessons"]
 
 def pytest_configure(config):
     forget_model_settings()
+    os.environ.pop("PYTEST_ADDOPTS", None)  # already read; lesson 16 runs a pytest of its own
     nbval.kernel.KernelManager = kernel_manager
     config.option.nbval_current_env = True
     config.option.nbval_cell_timeout = 300

@@ -98,7 +98,9 @@ def reads_from_the_outside_in(refused_by: Callable[[httpx.Response], object]) ->
             "a search that worked": http.post(url, headers=session, json=search("Parigi")),
             "an unknown city": http.post(url, headers=session, json=search("Atlantide")),
             "an unknown method": http.post(url, headers=session, json=rpc("tool/list", id=2)),
-            "a 406 with an `error` in its body": http.post(url, headers=session | {"Accept": "text/html"}, json={}),
+            "a 406 with an `error` in its body": http.post(
+                url, headers=session | {"Accept": "text/html"}, json=search("Atene")
+            ),
             "a 307 with no body": http.post(f"{url}/", headers=session, json=search("Roma")),
             "a `ping`, whose result is empty": http.post(url, headers=session, json=rpc("ping", id=3)),
             "a notification's 202": http.post(url, headers=session, json=rpc("notifications/initialized", id=None)),
