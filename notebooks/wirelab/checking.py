@@ -23,6 +23,13 @@ class NotYet(Exception):
     """The answer is wrong. The message says why, and goes on from "Not yet:"."""
 
 
+def attempted(value: Any) -> Any:
+    """What the learner gave or returned, unless it is still the starter's `...`."""
+    if value is ...:
+        raise NotAttempted
+    return value
+
+
 @dataclass(frozen=True)
 class Exercise:
     task: str
@@ -66,9 +73,7 @@ def check(number: str, *answers: Any) -> Note:
     except TypeError:
         return Note("Not yet:", f'call it as `check("{number}", {", ".join(signature.parameters)})`.', AMBER)
     try:
-        if any(answer is ... for answer in answers):
-            raise NotAttempted
-        return Note("Correct.", found.judge(*answers), GREEN)
+        return Note("Correct.", found.judge(*map(attempted, answers)), GREEN)
     except NotAttempted:
         return Note("Not attempted yet.", found.task, GREY)
     except NotYet as reason:

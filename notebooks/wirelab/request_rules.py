@@ -53,10 +53,8 @@ class Sent:
         request = response.request
         self.travelled = "network_stream" in response.extensions  # not built by hand, or by a mock
         self.verb, self.url, self.headers = request.method, request.url, request.headers
-        try:
-            self.body: bytes | None = request.content
-        except httpx.RequestNotRead:  # it came from a generator or a file, or was redirected
-            self.body = wire.request_body(request) if isinstance(request.stream, httpx.ByteStream) else None
+        # None if it came from a generator or a file, and so was not kept.
+        self.body = wire.request_body(request) if isinstance(request.stream, httpx.ByteStream) else None
         self.json = wire.parse_json(self.body or b"")
         self.message = fields(self.json)
         self.method: str = method if isinstance(method := self.message.get("method"), str) else ""

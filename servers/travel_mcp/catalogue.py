@@ -19,12 +19,6 @@ FORMAT = 1
 OPTIMIZERS = ("filter_pushdown", "unused_columns", "top_n")
 
 
-def attach(db: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
-    """Make the file's tables readable as `name.flights` and so on."""
-    quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
-    db.execute(f"ATTACH '{quoted}' AS {name} (TYPE duckdb, READ_ONLY)")
-
-
 def _select(kind: Kind) -> str:
     columns = ", ".join(kind.columns).replace("price", "price::DOUBLE AS price")
     return f"SELECT {columns} FROM catalogue.{kind.table}"
@@ -41,7 +35,8 @@ class Catalogue:
         self._parsed = lru_cache(maxsize=64)(lambda sql: db.cursor().extract_statements(sql)[0])
         self._answers: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_ROWS, lambda rows: 1 + len(rows))
         try:
-            attach(self._db, path, "catalogue")
+            quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
+            self._db.execute(f"ATTACH '{quoted}' AS catalogue (TYPE duckdb, READ_ONLY)")
             [(version,)] = self._db.execute("SELECT version FROM catalogue.format").fetchall()
             require_format(path, version, FORMAT)
             for kind in KINDS.values():

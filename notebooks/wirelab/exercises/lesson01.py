@@ -4,7 +4,7 @@ from typing import Any
 
 import duckdb
 
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import shipped_rows
 
 GOOD_CARS = [("C-1", "Roma", 2), ("C-2", "Roma", 9), ("C-3", "Parigi", 2)]
@@ -81,8 +81,7 @@ def stays_within_budget(affordable: Callable[[str, object], Any]) -> str:
     flights = {row["id"]: row for row in shipped_rows("flights")}
     for origin, budget in [("Roma", 120), ("Parigi", 150), ("Milano", 1)]:
         rows = affordable(origin, budget)
-        if rows is ...:
-            raise NotAttempted
+        attempted(rows)
         if not isinstance(rows, list) or not all(isinstance(row, tuple) and row[0] in flights for row in rows):
             raise NotYet("return the list that `fetchall()` gives, with the flight's id as the first column.")
         found = [flights[row[0]] for row in rows]

@@ -2,7 +2,7 @@ import json
 from collections.abc import Callable
 
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import exchange, result_of, succeeded
 
 PROGRESS = {
@@ -46,8 +46,7 @@ def reads_any_stream(read_events: Callable[[str], object]) -> str:
             found = read_events(text)
         except (ValueError, IndexError) as error:
             raise NotYet(f"on a stream with {feature}, it raised `{error!r}`. The stream: `{text!r}`") from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if not isinstance(found, list):
             raise NotYet(f"it returned a `{type(found).__name__}`. Return a list, even for one message.")
         if any(isinstance(message, str) for message in found):

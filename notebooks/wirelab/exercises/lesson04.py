@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wirelab.background import start_server
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import running
 from wirelab.scratch import scratch_folder
 from wirelab.wire import Message
@@ -53,8 +53,7 @@ def sums_up_a_tool(signature: Callable[[Message], object]) -> str:
             found = signature(tool)
         except KeyError as error:
             raise NotYet(f"it looked for {error} in `{tool}`, which has none.{why}") from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if not isinstance(found, str):
             raise NotYet("return the line as a string, rather than printing it.")
         if found.replace(" ", "") != expected.replace(" ", ""):
@@ -83,8 +82,7 @@ def only_looks(harmless_tools: Callable[[str], Any]) -> str:
             found = harmless_tools(url)
         except KeyError as error:
             raise NotYet(f"it looked for {error} and found none. {missing}") from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if not isinstance(found, list | set | tuple) or not all(isinstance(name, str) for name in found):
             raise NotYet("return a list of the tools' names, as strings.")
         return sorted(found)

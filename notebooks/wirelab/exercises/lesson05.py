@@ -4,7 +4,7 @@ import duckdb
 
 from travel_mcp.folder import CATALOGUE
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import ask, exchange, result_of, rows_of, running, shipped_rows
 
 
@@ -33,8 +33,7 @@ def finds_the_cheapest(cheapest: Callable[[str, str], object]) -> str:
             raise NotYet(f"it crashed on {origin} to {destination}. With no flights, return `None`.") from error
         except KeyError as error:
             raise NotYet(f'there is no key {error}. The rows are in `["structuredContent"]["result"]`.') from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         params = {"name": "cerca_voli", "arguments": {"origine": origin, "destinazione": destination}}
         rows = rows_of(result_of(ask(running("FlightService").url, "tools/call", params)))
         if found != (expected := rows[0]["id"] if rows else None):

@@ -12,7 +12,7 @@ import httpx
 from travel_mcp.folder import CATALOGUE, prepare
 from wirelab import wire
 from wirelab.background import start_service
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import (
     exchange,
     overheard,
@@ -85,8 +85,7 @@ def is_a_client(ask: Callable[[str, str, Message], object]) -> str:
     ]:
         with overheard() as heard:
             response = ask(running(service).url, method, params)
-        if response is ...:
-            raise NotAttempted
+        attempted(response)
         reply = exchange(response, to=service, method=method)
         if params and wire.sent(reply).get("params") != params:
             raise NotYet("the request did not carry the `params` that `ask` was given.")
@@ -120,8 +119,7 @@ def is_a_client(ask: Callable[[str, str, Message], object]) -> str:
 def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
     def accused(url: str) -> set[str]:
         found = wrong_hotels(url)
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if not isinstance(found, set | list) or not all(isinstance(hotel, str) for hotel in found):
             raise NotYet("return a set of ids, which is empty when all is well.")
         return set(found)

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import httpx
 
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotAttempted, NotYet, attempted, exercise
 from wirelab.client import open_session, rpc
 from wirelab.diagnosis import explain
 from wirelab.exercises.judging import exchange, result_of, rows_of, running
@@ -111,8 +111,7 @@ def reads_from_the_outside_in(refused_by: Callable[[httpx.Response], object]) ->
             found = refused_by(reply)
         except (KeyError, ValueError) as error:
             raise NotYet(f"on {case}, it raised `{type(error).__name__}: {error}`") from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if found != (layer := explain(reply).layer):
             raise NotYet(f"on {case}, it returned `{found!r}` where `{layer!r}` is right.")
     return f"It sorted all {len(replies)} replies, including the two failures that came as 200 OK."

@@ -4,7 +4,7 @@ import httpx
 
 from wirelab import wire
 from wirelab.background import Server
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.client import META, open_session, rpc, stateless
 from wirelab.diagnosis import explain
 from wirelab.exercises.judging import ask, exchange, result_of
@@ -50,8 +50,7 @@ def mirrors_the_body(headers_for: Callable[[Message], object], flights: Server) 
             headers = headers_for(right["json"])
         except KeyError as error:
             raise NotYet(f"for `{method}` it looked up `{error}`, which is not there.") from error
-        if headers is ...:
-            raise NotAttempted
+        attempted(headers)
         if not isinstance(headers, dict) or not all(isinstance(value, str) for value in headers.values()):
             raise NotYet(f"for `{method}` it returned `{headers}`. Return a dict whose values are all text.")
         with client_of(flights) as http:
@@ -107,8 +106,7 @@ def tells_the_era(era: Callable[[httpx.Response], object], flights: Server) -> s
             found = era(response)
         except (ValueError, KeyError) as error:
             raise NotYet(f"given {what}, it raised `{type(error).__name__}`. That server is {expected}.") from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if found != expected:
             why = "Only a modern server says that." if expected == "modern" else "That is none of the modern errors."
             raise NotYet(f"given {what}, it returned `{found!r}`. {why}")
@@ -138,8 +136,7 @@ def outlives_its_session(post_in_session: Callable[[str, dict[str, str], Message
 
         def session_used(request_id: int) -> str:
             response = post_in_session(flights.url, session, rpc("tools/call", REQUESTS["tools/call"], request_id))
-            if response is ...:
-                raise NotAttempted
+            attempted(response)
             reply = exchange(response, to=flights.name)
             if reply.status_code == 404:
                 raise NotYet("once the session had gone, it returned the 404. Open a new one, and send again.")

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import result_of
 from wirelab.recorder import was_recorded
 
@@ -74,8 +74,7 @@ def unwraps_groups(causes: Callable[[BaseException], object]) -> str:
             found = causes(error)
         except AttributeError as problem:
             raise NotYet(f"given {what}, it raised `{problem!r}`. Only a group has `.exceptions`.") from problem
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if found != expected:
             raise NotYet(f"given {what}, it returned `{found!r}`, and should return `{expected!r}`.")
     return "Try `causes(failure)`: the whole traceback comes down to one line."

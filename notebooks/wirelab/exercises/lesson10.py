@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.client import META, rpc, stateless
 from wirelab.scratch import scratch_folder
 from wirelab.wire import Message
@@ -70,8 +70,7 @@ def waits_for_its_answer(ask: Callable[[subprocess.Popen[bytes], Message], objec
                 if process.wait():
                     raise NotYet("the server never got a whole line. `send` the request first.") from error
                 raise NotYet(f"it read past the answer, which this time held the key `{kind}`.") from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         for what, message in others.items():
             if found == message:
                 raise NotYet(f"it returned {what}. Keep reading.")

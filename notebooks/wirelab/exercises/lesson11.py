@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from wirelab.background import Server
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import ask, result_of
 from wirelab.wire import Message
 
@@ -49,8 +49,7 @@ def finds_the_best_trip(best_trip: Callable[[str], object], flights: Server, hot
             raise NotYet(
                 f"from {origin} it raised `{error!r}`. Does it pass over a city that has no hotel of four stars?"
             ) from error
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         fares = {row["destination"]: row["lowest_fare"] for row in rows(flights, "flights://departures/", origin)}
         if not isinstance(found, str) or found not in fares:
             raise NotYet(f"from {origin} it returned `{found!r}`. Return only the name of one of its destinations.")
@@ -118,8 +117,7 @@ def honours_the_hint(read_cached: Callable[..., object], flights: Server) -> str
             if uri == unhinted and error.args[0] in ("ttlMs", "cacheScope"):
                 raise NotYet(f"it raised `{error!r}` on a result without hints, as 2025-11-25 sends them.") from error
             raise
-        if found is ...:
-            raise NotAttempted
+        attempted(found)
         if fetched != [uri] * needs_fetch:
             raise NotYet(f"reading `{uri}` at `now={now}`: {why}.")
         if not isinstance(found, dict) or found.get("contents") != results[uri]["contents"]:
@@ -144,8 +142,7 @@ def _follow(list_all: Callable[..., object], server: str, pages: dict[str | None
         raise NotYet(
             f"it raised `{error!r}`. A page has `resources` and, unless it is the last, `nextCursor`."
         ) from error
-    if found is ...:
-        raise NotAttempted
+    attempted(found)
     expected = [resource for page in pages.values() for resource in page["resources"]]
     if set(asked) != set(pages):
         raise NotYet(f"it stopped early on {server}. Only a missing `nextCursor` ends a list.")

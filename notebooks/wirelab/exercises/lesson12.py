@@ -6,7 +6,7 @@ import httpx
 
 from wirelab import wire
 from wirelab.background import Server
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import ask, result_of, succeeded
 from wirelab.wire import Message
 
@@ -89,8 +89,7 @@ def reports_live(call_with_progress: Callable[..., object]) -> str:
             if passed[-1:] == [LOG]:
                 raise NotYet("it took a log message for a progress report. Look at each message's `method`.") from error
             raise
-    if found is ...:
-        raise NotAttempted
+    attempted(found)
     if not requests:
         raise NotYet("nothing was sent with the `http` that the function is given. Make the call with that client.")
     if "progressToken" not in requests[-1].get("params", {}).get("_meta", {}):
@@ -147,8 +146,7 @@ def _try_alert(
     set_fare(start)
     with _relay(before, edit) as http:
         found = wait_for_fare(http, 100)
-    if found is ...:
-        raise NotAttempted
+    attempted(found)
     if found != prices[-1] or prices[-1] > 100:
         raise NotYet(f"with a limit of 100 it returned `{found!r}` while the fare was {prices[-1]}.")
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 import httpx
 
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import ask, overheard, require_fresh_ids, result_of, running
 from wirelab.wire import Message
 
@@ -50,8 +50,7 @@ def passing_guest() -> Iterator[Guest]:
 
 
 def final_text(result: object) -> str:
-    if result is ...:
-        raise NotAttempted
+    attempted(result)
     if isinstance(result, dict) and result.get("resultType") == "input_required":
         raise NotYet(
             "the result is still `input_required`. Call again with `inputResponses` and `requestState`, "

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from wirelab import agent, wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import ask, result_of, rows_of
 from wirelab.wire import Message
 
@@ -35,12 +35,6 @@ def watched(urls: list[str]) -> Iterator[tuple[httpx.Client, list[httpx.Response
     traffic: list[httpx.Response] = []
     with httpx.Client(trust_env=False, timeout=20, event_hooks={"response": [traffic.append]}) as http:
         yield http, traffic
-
-
-def attempted(value: Any) -> Any:
-    if value is ...:
-        raise NotAttempted
-    return value
 
 
 @exercise(
