@@ -17,6 +17,7 @@ import psutil
 from clients import Http, Stdio
 
 from travel_mcp.folder import SHIPPED
+from travel_mcp.load import ROW_GROUP
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"fastmcp": "fastmcp==4.2.12", "mcp-server-motherduck": "mcp-server-motherduck==1.1.0"}
@@ -89,14 +90,17 @@ class Table:
         random.Random(0).shuffle(self.routes)
 
     def peers(self, layout):
-        """Both peers, on a table that is "sorted" as ours is, or "plain": in the file's order."""
-        order = "ORDER BY origin, destination" if layout == "sorted" else ""
+        """Both peers, on a table that is "sorted" and grouped as ours is, or "plain": in the file's order."""
+        order, options = (
+            ("ORDER BY origin, destination", f"(ROW_GROUP_SIZE {ROW_GROUP})") if layout == "sorted" else ("", "")
+        )
         sql = f"""CREATE TABLE flights AS SELECT * REPLACE (seats::INTEGER AS seats, price::DECIMAL(9, 2) AS price)
                   FROM read_csv('{self.csv}') {order}"""
         files = {name: self.folder / f"{name}-{layout}.duckdb" for name in PEERS}
         for name, file in files.items():  # each with its own DuckDB, since an older one cannot read a newer file
-            build = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2]).close()"
-            subprocess.run([peer_python(name), "-c", build, file, sql], check=True, capture_output=True)
+            build = "import duckdb, sys; duckdb.connect().execute(sys.argv[1]).close()"
+            script = f"ATTACH '{file}' AS peer {options}; USE peer; {sql}"
+            subprocess.run([peer_python(name), "-c", build, script], check=True, capture_output=True)
 
         def fastmcp(on):
             return [peer_python("fastmcp"), HERE / "rivals" / "on_fastmcp.py", on, files["fastmcp"]]

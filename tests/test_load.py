@@ -10,6 +10,8 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -20,7 +22,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.calls import book, call, retry_params, rows, send, text
-from travel_mcp import folder, limits, load, sheet
+from travel_mcp import folder, limits, load, sheet, store
 from travel_mcp.folder import CATALOGUE, LEDGER, DataError
 from travel_mcp.kinds import FLIGHTS, HOTELS
 from travel_mcp.ledger import Ledger
@@ -173,6 +175,30 @@ def test_only_that_table_changes_and_it_is_sorted_with_its_key(loaded, data_dir)
     loaded("id,name,city,stars,rooms,price\n1,Uno,rome,1,1,1\n2,Due,LODZ,2,2,2\n3,Tre,Łódź.,3,3,3\n", HOTELS)
     assert query(data_dir, "SELECT city FROM hotels") == [("Roma",), ("Łódź",), ("Łódź",)]
     assert (query(data_dir, kept), query(data_dir, rules)) == before
+
+
+def test_a_load_makes_small_row_groups_and_keeps_another_tables_large_ones(loaded, data_dir):
+    with duckdb.connect(data_dir / CATALOGUE) as db:
+        db.execute("INSERT INTO hotels SELECT 'G-' || n, 'Uno', 'Roma', 3, n % 9, n % 700 FROM range(300000) AS t(n)")
+    largest = "SELECT max(count) FROM pragma_storage_info('{}') WHERE column_name = 'price'".format
+    hotels = "SELECT count(*), bit_xor(hash(hotels)) FROM hotels"
+    before = query(data_dir, hotels)
+    assert query(data_dir, largest("hotels")) > [(load.ROW_GROUP,)]
+    loaded(HEAD + filler(100_000))
+    assert query(data_dir, largest("flights")) == [(load.ROW_GROUP,)]
+    assert query(data_dir, hotels) == before
+    assert query(data_dir, "SELECT price FROM hotels WHERE id = 'G-299999'") == [(299_999 % 700,)]
+
+
+def test_a_replaced_catalogue_is_let_go_by_every_thread_that_searched_it(loaded, data_dir):
+    store.use(data_dir)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: store.catalogue().item(FLIGHTS, "FL-101")).result()
+        cursor = thread.submit(lambda: weakref.ref(store.catalogue()._thread.cursor)).result()
+        assert cursor() is not None
+        loaded(PLAIN)
+        assert store.catalogue().item(FLIGHTS, "FL-101") is None
+        assert cursor() is None
 
 
 def test_a_city_leaves_with_the_last_row_that_names_it(loaded, data_dir):

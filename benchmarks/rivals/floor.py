@@ -3,6 +3,7 @@
 import sys
 
 import uvicorn
+import uvloop
 from mcp.server import MCPServer
 
 server = MCPServer("Floor", log_level="WARNING")
@@ -14,6 +15,6 @@ async def cerca_voli(origine: str, destinazione: str) -> str:
 
 
 if sys.argv[1] == "stdio":
-    server.run()
+    uvloop.run(server.run_stdio_async())
 else:
     uvicorn.run(server.streamable_http_app(), port=int(sys.argv[1]), log_level="warning")

@@ -4,6 +4,7 @@ import sys
 
 import duckdb
 import uvicorn
+import uvloop
 from fastmcp import FastMCP
 
 server = FastMCP("Flights")
@@ -21,6 +22,6 @@ def cerca_voli(origine: str, destinazione: str) -> list[dict]:
 
 
 if sys.argv[1] == "stdio":
-    server.run(show_banner=False, log_level="WARNING")
+    uvloop.run(server.run_async(show_banner=False, log_level="WARNING"))
 else:
     uvicorn.run(server.http_app(), port=int(sys.argv[1]), log_level="warning")

@@ -1,6 +1,7 @@
 """The catalogue: one DuckDB file, opened read-only."""
 
 import asyncio
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -19,6 +20,11 @@ FORMAT = 1
 OPTIMIZERS = ("filter_pushdown", "unused_columns", "top_n")
 
 
+def attach(db: duckdb.DuckDBPyConnection, path: Path, option: str) -> None:
+    quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
+    db.execute(f"ATTACH '{quoted}' AS catalogue (TYPE duckdb, {option}); USE catalogue")
+
+
 def _select(kind: Kind) -> str:
     columns = ", ".join(kind.columns).replace("price", "price::DOUBLE AS price")
     return f"SELECT {columns} FROM catalogue.{kind.table}"
@@ -33,10 +39,10 @@ class Catalogue:
         optimizers = [name for (name,) in self._db.execute("FROM duckdb_optimizers()").fetchall()]
         self._db.execute("SET disabled_optimizers = ?", [",".join(set(optimizers).difference(OPTIMIZERS))])
         self._parsed = lru_cache(maxsize=64)(lambda sql: db.cursor().extract_statements(sql)[0])
+        self._thread = threading.local()
         self._answers: LRUCache[object, list[Row]] = LRUCache(limits.CACHED_ROWS, lambda rows: 1 + len(rows))
         try:
-            quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
-            self._db.execute(f"ATTACH '{quoted}' AS catalogue (TYPE duckdb, READ_ONLY)")
+            attach(self._db, path, "READ_ONLY")
             [(version,)] = self._db.execute("SELECT version FROM catalogue.format").fetchall()
             require_format(path, version, FORMAT)
             for kind in KINDS.values():
@@ -46,10 +52,11 @@ class Catalogue:
             raise DataError(f"{path} cannot be read as a catalogue: {error}") from error
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
-        # A cursor for each call: threads that share one connection get each other's rows.
-        with self._db.cursor() as cursor:
-            rows = cursor.execute(self._parsed(sql), values).fetchall()
-            names = [column[0] for column in cursor.description]
+        if not hasattr(self._thread, "cursor"):  # threads that share one get each other's rows
+            self._thread.cursor = self._db.cursor()
+        cursor = self._thread.cursor
+        rows = cursor.execute(self._parsed(sql), values).fetchall()
+        names = [column[0] for column in cursor.description]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def item(self, kind: Kind, item_id: str) -> Row | None:

@@ -1,13 +1,14 @@
-"""Sockets and uvicorn: serving ASGI apps, whatever is in them."""
+"""Sockets, uvicorn and the event loop: serving, whatever is served."""
 
 import asyncio
 import gc
 import logging
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.loops.auto import auto_loop_factory
 
 
 def log_to_stderr() -> None:
@@ -19,6 +20,13 @@ def listen(host: str, port: int) -> socket.socket:
     # Without this, a reply sent in two writes waits 40 ms between them.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def run_loop(main: Coroutine[None, None, None]) -> None:
+    """`asyncio.run`, on uvloop where there is one."""
+    gc.freeze()  # what start-up built is there for good: spare the collector from visiting it
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(main)
 
 
 def serve(apps: Mapping[socket.socket, ASGIApp], ready: Callable[[], None]) -> None:
@@ -36,9 +44,7 @@ def serve(apps: Mapping[socket.socket, ASGIApp], ready: Callable[[], None]) -> N
         while not running.done() and not all(server.started for server in servers.values()):
             await asyncio.sleep(0.002)
         if not running.done():
-            gc.freeze()  # what start-up built is there for good: spare the collector from visiting it
             ready()
         await running
 
-    with asyncio.Runner(loop_factory=next(iter(servers.values())).config.get_loop_factory()) as runner:
-        runner.run(run())
+    run_loop(run())

@@ -17,7 +17,7 @@ from typing import Any
 import duckdb
 
 from travel_mcp import folder
-from travel_mcp.catalogue import Catalogue
+from travel_mcp.catalogue import Catalogue, attach
 from travel_mcp.cities import fold
 from travel_mcp.folder import DataError
 from travel_mcp.kinds import KINDS, Kind
@@ -27,6 +27,8 @@ from travel_mcp.sheet import Sheet, examine
 
 # DuckDB sorts on disk what does not fit in this memory, which each further thread would need a share of.
 BUDGET: dict[str, Any] = {"memory_limit": "1200MB", "threads": min(os.cpu_count() or 1, 4)}
+# A search unpacks the whole row group that holds its route. At a quarter of DuckDB's usual size, it is a fifth quicker.
+ROW_GROUP = 32_768
 PROGRESS_SECONDS = 3.0
 NAMED = 10  # cities or bookings in one message
 
@@ -92,9 +94,10 @@ def _require_whole(path: Path) -> None:
 
 def _fill(draft: Path, kind: Kind, sheet: Sheet, report: Report) -> tuple[int, list[str]]:
     report("Step 1 of 4: reading the file")
-    with duckdb.connect(draft, config=BUDGET) as db, ExitStack() as on_exit:
+    with duckdb.connect(config=BUDGET | {"temp_directory": f"{draft}.tmp"}) as db, ExitStack() as on_exit:
         on_exit.callback(db.interrupt)  # after a Ctrl-C, closing would wait for the query to finish
         db.execute("SET enable_progress_bar = false")
+        attach(db, draft, f"ROW_GROUP_SIZE {ROW_GROUP}")
         db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # first, so that the file gets its space back
         rows = Rows(db, kind, sheet, draft.with_name("rows.csv"))
         report("Step 2 of 4: finding the cities")

@@ -11,7 +11,7 @@ from mcp.types import INVALID_PARAMS, Completion, CompletionArgument, PromptRefe
 
 from travel_mcp import bookings, limits, store
 from travel_mcp.kinds import Kind
-from travel_mcp.search import known_city, to_json
+from travel_mcp.search import as_json, known_city
 
 JSON = "application/json"
 CITY_ARGUMENTS = {"origine", "destinazione", "citta"}
@@ -33,20 +33,20 @@ async def about_city(sql: str, **typed: str) -> str:
     catalogue = store.catalogue()
     with _or_not_found():
         cities = [known_city(catalogue, city, argument) for argument, city in typed.items()]
-    return to_json(await catalogue.cached(sql, cities))
+    return as_json(await catalogue.cached(sql, cities))
 
 
 def add_shared(server: MCPServer[Any], kind: Kind) -> None:
     @server.resource(f"{kind.table}://cities", mime_type=JSON)
     async def cities() -> str:
         """Every city in the catalogue, with the other names that it answers to."""
-        return to_json(await store.catalogue().cached("SELECT * FROM catalogue.cities ORDER BY name"))
+        return as_json(await store.catalogue().cached("SELECT * FROM catalogue.cities ORDER BY name"))
 
     def page(before: str | None) -> str:
         with _or_not_found():
             found, more = bookings.newest(kind, before)
         older = {"older": f"{kind.table}://bookings/before/{found[-1].id}"} if more else {}
-        return to_json({"bookings": [booking.model_dump() for booking in found], **older})
+        return as_json({"bookings": [booking.model_dump() for booking in found], **older})
 
     @server.resource(f"{kind.table}://bookings", mime_type=JSON)
     def my_bookings() -> str:

@@ -1,16 +1,17 @@
 """A search: the catalogue's rows, less what has been booked."""
 
-import json
-
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent
+from pydantic_core import to_json
 
 from travel_mcp import store
 from travel_mcp.catalogue import Catalogue
 from travel_mcp.kinds import Kind, Row
 from travel_mcp.limits import PAGE_ROWS
 
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+def as_json(value: object) -> str:
+    return to_json(value).decode()
 
 
 def known_city(catalogue: Catalogue, typed: str, argument: str) -> str:
@@ -44,5 +45,5 @@ async def search(kind: Kind, skip: int, **typed: str) -> CallToolResult:
 
 
 def _reply(rows: list[Row], *notes: str) -> CallToolResult:
-    texts = [to_json(rows), *notes]
+    texts = [as_json(rows), *notes]
     return CallToolResult(content=[TextContent(text=text) for text in texts], structured_content={"result": rows})

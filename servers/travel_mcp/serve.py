@@ -54,7 +54,7 @@ def run(options: Namespace) -> None:
     listening.log_to_stderr()
     store.use(options.data_dir)
     if options.stdio:
-        SERVICES[options.service].create().run("stdio")
+        listening.run_loop(SERVICES[options.service].create().run_stdio_async())
         return
     apps: dict[socket.socket, ASGIApp] = {}
     addresses = []
