@@ -10,7 +10,7 @@ _MODULES = {
     "client": ["open_session", "stateless"],
     "curl": ["curl_command"],
     "diagnosis": ["explain"],
-    "scratch": ["scratch_folder"],
+    "scratch": ["new_folder", "scratch_folder"],
     "source": ["show_source"],
     "view": ["show"],
     "wire": ["answer", "live", "messages"],

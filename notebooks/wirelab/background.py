@@ -4,23 +4,21 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wirelab.scratch import DETACHED, scratch_folder
+from wirelab.markup import PlainError
+from wirelab.scratch import DETACHED, new_folder, scratch_folder
 
 START_SECONDS = 90
 SERVICES = {"flights": ("FlightService", 8001), "hotels": ("HotelService", 8002)}
 _servers: dict[str, "Server"] = {}
 
 
-class StartError(Exception):
-    def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of our traceback, which would bury the server's."""
-        return [str(self)]
+class StartError(PlainError):
+    """A server did not start. The message holds the end of its log."""
 
 
 class Server:
@@ -33,7 +31,7 @@ class Server:
         self._target: list[str] = []
         self._source = b""
         self._process: subprocess.Popen[bytes] | None = None
-        self._log_file = Path(tempfile.mkdtemp(dir=scratch_folder("logs"))) / "server.log"
+        self._log_file = new_folder("logs") / "server.log"
 
     def __repr__(self) -> str:
         return f"{self.name:<14} {self.url if self.running else 'stopped'}"
@@ -79,24 +77,11 @@ class Server:
 
     def _spawn(self) -> None:
         self.stop()
+        command = [sys.executable, "-P", "-u", "-X", "utf8", "-m", "wirelab.child", str(self.port), *self._target]
         # A file, because a pipe that nobody reads fills up and hangs the server.
         with self._log_file.open("wb") as log:
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-u",
-                    "-X",
-                    "utf8",
-                    "-m",
-                    "wirelab.child",
-                    str(self.port),
-                    *self._target,
-                ],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                **DETACHED,
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, **DETACHED
             )
 
     def _wait_until_ready(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import httpx
 
+from travel_mcp.addresses import is_loopback
 from wirelab.wire import parse_json, request_body
 
 SHELLS = ("bash", "PowerShell", "cmd")
@@ -16,7 +17,7 @@ _CURL_SETS = {"content-length", "connection", "accept-encoding", "user-agent", "
 def _options(request: httpx.Request, has_body: bool) -> list[list[str]]:
     """curl's arguments apart from the body, grouped by line."""
     url = request.url
-    direct = ["--noproxy", url.host] if url.host in ("127.0.0.1", "localhost", "::1") else []
+    direct = ["--noproxy", url.host] if is_loopback(url.host) else []
     literal = ["--globoff"] if re.search(r"[\[\]{}]", str(url)) else []
     lines = [["-i", "-sS", "-N", *direct, *literal, "-X", request.method, str(url)]]
     for raw_name, raw_value in request.headers.raw:

@@ -40,6 +40,12 @@ def drawer(title: str, content: str) -> str:
     return styled(f"border-top:{RULE}", summary + content, "details")
 
 
+class PlainError(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback, whose frames would bury the cause."""
+        return [str(self)]
+
+
 class Note:
     """A few sentences with a coloured edge. `Words in backticks` are set as code."""
 

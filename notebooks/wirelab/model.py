@@ -9,13 +9,14 @@ from typing import Any
 
 import httpx
 
+from travel_mcp.addresses import is_loopback
 from wirelab import standin
-from wirelab.markup import visible
+from wirelab.markup import PlainError, visible
+from wirelab.probe import client_for
 from wirelab.wire import Message, parse_json
 
 SECONDS = 120.0
 REPLY_BYTES = 4 * 1024 * 1024
-LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 ADVICE = {
     401: "Check WIRELAB_MODEL_KEY.",
     403: "Check WIRELAB_MODEL_KEY.",
@@ -25,10 +26,8 @@ ADVICE = {
 Record = Callable[[httpx.Response], object]
 
 
-class ModelError(Exception):
-    def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a traceback, whose frames would bury the cause."""
-        return [str(self)]
+class ModelError(PlainError):
+    """The model cannot be used. The message says what to change."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +76,7 @@ class Model:
         received = bytearray()
         try:
             with (
-                httpx.Client(trust_env=url.host not in LOOPBACK, timeout=self.seconds) as http,
+                client_for(url, self.seconds) as http,
                 http.stream("POST", url, headers=headers, content=json.dumps(body)) as response,
             ):
                 # httpx times each read, so a reply that only trickles would never run out of time.
@@ -126,7 +125,7 @@ def choose_model(record: Record = lambda response: None) -> Model:
         raise ModelError("WIRELAB_MODEL_URL is set, so WIRELAB_MODEL must name one of that endpoint's models.")
     if not (key.isascii() and key.isprintable()):
         raise ModelError("WIRELAB_MODEL_KEY holds a character that no key has. Paste it again.")
-    if key and url.scheme == "http" and url.host not in LOOPBACK:
+    if key and url.scheme == "http" and not is_loopback(url.host):
         raise ModelError("WIRELAB_MODEL_KEY would cross the network unencrypted. Use an https address, or no key.")
     limit = parse_json(seconds) if seconds else SECONDS
     if not isinstance(limit, int | float) or not 0 < limit <= 86_400:

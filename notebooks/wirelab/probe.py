@@ -19,6 +19,11 @@ class NoReply(Exception):
     """Nothing came that could be judged. The message says why, and starts in lower case."""
 
 
+def client_for(url: httpx.URL, seconds: float) -> httpx.Client:
+    """A client that uses this machine's proxy, unless the server is on this machine too."""
+    return httpx.Client(trust_env=not is_loopback(url.host), timeout=seconds, verify=_certificates())
+
+
 def _read(response: httpx.Response) -> httpx.Response:
     def chunks() -> Iterator[bytes]:
         for chunk in response.iter_raw():
@@ -55,7 +60,7 @@ def probe(
             reply.set_exception(error)
 
     try:
-        http = httpx.Client(trust_env=not is_loopback(url.host), timeout=seconds, verify=_certificates())
+        http = client_for(url, seconds)
     except (ImportError, ValueError, httpx.InvalidURL) as error:
         raise NoReply("httpx cannot use the proxy that this machine's `*_PROXY` variables name.") from error
     with http:

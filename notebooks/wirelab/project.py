@@ -1,10 +1,9 @@
 """Lesson 16's project: a folder that the learner edits by hand, and keeps."""
 
-import tempfile
 from pathlib import Path
 
 from wirelab.copying import copy_if_missing
-from wirelab.scratch import scratch_folder
+from wirelab.scratch import new_folder
 from wirelab.source import Listing
 
 # Its Python files end in .in, because they are the learner's code and no part of this package.
@@ -25,7 +24,7 @@ def show_starter(name: str) -> Listing:
 
 def rehearsal(server: str, tests: str = "") -> Path:
     """A throwaway project with this trains.py, and with these tests after the starter's own."""
-    folder = open_project(tempfile.mkdtemp(dir=scratch_folder("rehearsals")))
+    folder = open_project(new_folder("rehearsals"))
     (folder / "trains.py").write_text(server, encoding="utf-8")
     with (folder / "tests.py").open("a", encoding="utf-8") as file:
         file.write(tests)

@@ -31,3 +31,8 @@ def scratch_folder(name: str = "files") -> Path:
     folder = _root()[0] / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def new_folder(within: str = "data") -> Path:
+    """An empty scratch folder, another one at each call. `stop_all` discards those within "data"."""
+    return Path(tempfile.mkdtemp(dir=scratch_folder(within)))

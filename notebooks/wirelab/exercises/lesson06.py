@@ -2,8 +2,6 @@ import random
 import re
 import subprocess
 from collections.abc import Callable
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import duckdb
@@ -22,7 +20,7 @@ from wirelab.exercises.judging import (
     shipped_rows,
     succeeded,
 )
-from wirelab.scratch import scratch_folder
+from wirelab.scratch import new_folder
 from wirelab.wire import Message
 
 INVENTED = "HT-999"
@@ -59,7 +57,8 @@ def _require_handshake(heard: list[httpx.Response]) -> None:
     "`MCP-Protocol-Version`. `initialize` takes `protocolVersion`, `capabilities` and `clientInfo`.",
     solution="""
         def ask(url, method, params):
-            headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+            accept = "application/json, text/event-stream"
+            headers = {"Content-Type": "application/json", "Accept": accept}
 
             def post(**message):
                 return http.post(url, headers=headers, json={"jsonrpc": "2.0", **message})
@@ -129,7 +128,7 @@ def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
             f"it accuses the real HotelService over {min(innocent)}, which is served as it is stored. "
             "Are you comparing like with like?"
         )
-    data_dir = Path(mkdtemp(dir=scratch_folder()))
+    data_dir = new_folder()
     prepare(data_dir)
     victims = random.sample([hotel["id"] for hotel in shipped_rows("hotels")], len(TAMPERING))
     with duckdb.connect(data_dir / CATALOGUE) as db:
@@ -161,7 +160,8 @@ def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
     solution="""
         import json
 
-        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "curl", "version": "1.0"}}
+        me = {"name": "curl", "version": "1.0"}
+        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": me}
         command = [
             "curl", "-i", "--noproxy", "127.0.0.1", hotels.url,
             "-H", "Content-Type: application/json",

@@ -3,7 +3,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -15,12 +14,13 @@ from wirelab.exercises.faults import FAULTS
 from wirelab.exercises.judging import ask, result_of
 from wirelab.exercises.timetables import on_two_timetables, project_folder
 from wirelab.project import STARTER
-from wirelab.scratch import scratch_folder
+from wirelab.scratch import new_folder
 
 BOARD = "trains://departures/"
 TEST_SECONDS = 120
 REHEARSE = """\
-# Copy what you need into {file}. Run as a cell, this checks a throwaway copy, and leaves your files alone.
+# Copy what you need into {file}.
+# Run as a cell, this checks a throwaway copy, and leaves your files alone.
 from wirelab.project import rehearsal
 """
 
@@ -159,7 +159,7 @@ def _test_names(*files: Path) -> set[bytes]:
 
 def _pytest(project: Path, fault: str | None) -> subprocess.CompletedProcess[str]:
     """Run the learner's tests in a copy of their project, whose server has this fault."""
-    copy = Path(tempfile.mkdtemp(dir=scratch_folder("trials")))
+    copy = new_folder("trials")
     shutil.copytree(project, copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "__pycache__", "*venv*"))
     if fault:
         source = (copy / "trains.py").read_bytes()
@@ -200,6 +200,10 @@ def catches_bugs(project: object) -> str:
         said = summary[0] if summary else (sound.stdout + sound.stderr).strip()[-300:]
         raise NotYet(f"your tests must first pass on your own server. pytest says `{said}`")
     if missed := [bug for bug, run in zip(FAULTS.values(), spoiled, strict=True) if run.returncode == 0]:
-        advice = " Make sure that they reach the tool through `call`." if len(missed) == len(FAULTS) else ""
+        advice = (
+            " Reach the tool through `call`, and assert exactly what it should give."
+            if len(missed) == len(FAULTS)
+            else ""
+        )
         raise NotYet(f"your tests still pass when `cerca_treni` {', or '.join(missed)}.{advice}")
     return f"Your tests pass on your server, and fail on each of {len(FAULTS)} spoiled copies of it."
