@@ -41,6 +41,13 @@ def test_it_opens_on_the_first_lesson_and_the_untrusted_view_keeps_its_layout(la
     lab.page.set_viewport_size({"width": 1280, "height": 900})
 
 
+def test_two_exchanges_are_set_request_beside_request_and_reply_beside_reply(lab):
+    lab.open(lesson("08"))
+    for side in ("Request →", "← Reply"):
+        left, right = (lab.page.get_by_text(side, exact=True).nth(n).bounding_box() for n in (0, 1))
+        assert left["y"] == right["y"] and left["x"] < right["x"]
+
+
 def test_run_all_twice_then_an_exercise_wrongly_and_rightly(lab):
     lab.open(lesson("03"))
     run_all_twice(lab, lesson("03"))

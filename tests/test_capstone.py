@@ -61,7 +61,8 @@ def test_a_finished_project_passes_run_all_after_a_reset_and_is_left_as_it_was(t
     assert "Did you mean Milano?" in shown and "3 passed" in shown
     assert "elenca_citta, cerca_treni" in shown and "Nothing is wrong." in shown
     agent_said = shown[shown.index("[Stand-in") :]
-    assert "TR-304" in agent_said and "FL-" in agent_said and "Asked, and refused" not in shown, agent_said
+    assert "cerca_treni found 3. The first: TR-304" in agent_said
+    assert "FL-" in agent_said and "Asked, and refused" not in shown, agent_said
     assert contents(project) == finished
 
 

@@ -13,8 +13,10 @@ import nbformat
 import pytest
 
 from tests.course import LESSONS, ROOT, code_cells, lesson
+from wirelab import solution
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+WINDOW_COLUMNS = 97  # 1,280 pixels, with the file browser open
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
@@ -50,6 +52,15 @@ def test_no_output_names_the_machine_it_was_run_on(path):
     assert not re.findall(r"site-packages|\.venv/|/(?:home|Users|root|work)/", path.read_text(encoding="utf-8"))
 
 
+@each_lesson
+def test_cells_listings_and_solutions_fit_a_laptops_window(path):
+    code = []
+    for cell in code_cells(path):
+        code += [cell.source, *(repr(solution(number)) for number in re.findall(r'check\("(.*?)"', cell.source))]
+        code += [output.data["text/plain"] for output in cell.outputs if "text/markdown" in output.get("data", {})]
+    assert [line for line in "\n".join(code).splitlines() if len(line) > WINDOW_COLUMNS] == []
+
+
 @pytest.mark.parametrize("path", [*LESSONS, *PAGES], ids=lambda path: path.name)
 def test_links_within_the_project_lead_somewhere(path):
     text = path.read_text(encoding="utf-8")
@@ -57,7 +68,9 @@ def test_links_within_the_project_lead_somewhere(path):
         text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
     targets = {(path.parent / link).resolve() for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text)}
     assert [target for target in targets if not target.exists()] == []
-    if path in LESSONS:  # a learner's copy has only the other lessons beside it
+    if path in LESSONS:
+        assert not re.findall(r"\[`[^`]*`\]\(", text)  # JupyterLab does not colour code as a link
+        # A learner's copy has only the other lessons beside it.
         assert set(LESSONS[LESSONS.index(path) + 1 :][:1]) <= targets <= set(LESSONS)
 
 

@@ -35,7 +35,11 @@ _ids = count(1)
 
 def offer(tool: Message) -> Message:
     """An MCP tool, as a chat endpoint wants it described."""
-    function = {"name": tool["name"], "description": tool.get("description", ""), "parameters": tool["inputSchema"]}
+    function = {
+        "name": tool["name"],
+        "description": tool.get("description", ""),
+        "parameters": tool["inputSchema"],
+    }
     return {"type": "function", "function": function}
 
 
@@ -46,9 +50,12 @@ def send(http: httpx.Client, tool: Message, arguments: Message, **more: object) 
     request = stateless("tools/call", params, id=next(_ids), capabilities={"elicitation": {}})
     try:
         reply = answer(http.post(tool["url"], **request))
-    except ValueError as error:  # arguments that JSON cannot carry, or a reply with no answer in it
+    except ValueError as error:  # the arguments are not JSON, or the reply holds no answer
         reply = {"error": {"message": str(error)}}
-    return reply.get("result") or {"isError": True, "content": [{"type": "text", "text": reply["error"]["message"]}]}
+    if "result" not in reply:
+        block = {"type": "text", "text": reply["error"]["message"]}
+        return {"isError": True, "content": [block]}
+    return dict(reply["result"])
 
 
 def discover(http: httpx.Client, urls: list[str]) -> dict[str, Message]:
@@ -71,15 +78,24 @@ def call_tool(http: httpx.Client, tool: Message, arguments: Message, ask: Ask) -
     if questions := result.get("inputRequests"):
         answers = {}
         for key, question in questions.items():
-            answers[key] = YES if ask(f"{tool['url']} asks: {question['params']['message']}") else NO
-        result = send(http, tool, arguments, inputResponses=answers, requestState=result.get("requestState"))
+            agreed = ask(f"{tool['url']} asks: {question['params']['message']}")
+            answers[key] = YES if agreed else NO
+        state = result.get("requestState")
+        result = send(http, tool, arguments, inputResponses=answers, requestState=state)
     if "content" not in result:
         return "Error: the server needs more input than this agent can give."
     text = "\n".join(block.get("text", "") for block in result["content"])
     return f"Error: {text}" if result.get("isError") else text
 
 
-def run_agent(http: httpx.Client, urls: list[str], request: str, model: Model, ask: Ask, max_steps: int = 10) -> str:
+def run_agent(
+    http: httpx.Client,
+    urls: list[str],
+    request: str,
+    model: Model,
+    ask: Ask,
+    max_steps: int = 10,
+) -> str:
     tools = discover(http, urls)
     offers = [offer(tool) for tool in tools.values()]
     chat = [{"role": "user", "content": request}]

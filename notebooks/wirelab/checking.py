@@ -1,12 +1,14 @@
 """Exercises: `check` an answer, or ask for a `hint` or the `solution`."""
 
 import inspect
+import linecache
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from textwrap import dedent
+from traceback import walk_tb
 from typing import Any, TypeVar
 
 from wirelab.markup import AMBER, BLUE, GREEN, GREY, Note
@@ -63,6 +65,16 @@ def _unknown(number: object) -> Note:
     return Note("No such exercise:", f'{number!r}. Give its number as text, like "03.1".', AMBER)
 
 
+def _where(error: Exception) -> str:
+    """The last line of the learner's own cells that was running, as a clause; empty if none was."""
+    lines = [
+        linecache.getline(frame.f_code.co_filename, number).strip()
+        for frame, number in walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == "__main__"
+    ]
+    return f", at `{lines[-1]}`" if lines and lines[-1] else ""
+
+
 def check(number: str, *answers: Any) -> Note:
     """Judge an answer. The starter leaves `...` where the answer goes."""
     if (found := find(number)) is None:
@@ -79,7 +91,7 @@ def check(number: str, *answers: Any) -> Note:
     except NotYet as reason:
         return Note("Not yet:", str(reason), AMBER)
     except Exception as error:  # the learner's own code, or an answer of a shape that no judge foresaw
-        return Note("Not yet:", f"trying your answer raised `{type(error).__name__}: {error}`.", AMBER)
+        return Note("Not yet:", f"trying your answer raised `{type(error).__name__}: {error}`{_where(error)}.", AMBER)
 
 
 def hint(number: str) -> Note:

@@ -17,7 +17,8 @@ class Listing:
         return self.code
 
     def _repr_markdown_(self) -> str:
-        return f"````{self.language}\n{self.code}\n````"
+        # In this size, a line that fits a cell fits here too. JupyterLab breaks a longer one in mid-word.
+        return f'<div style="font-size:12px;margin:0 -20px">\n\n````{self.language}\n{self.code}\n````\n\n</div>'
 
 
 def show_source(*things: Any) -> Listing:

@@ -78,8 +78,10 @@ def obey(chat: Chat) -> None:
 
 
 def rows_in(text: str) -> list[Message]:
-    rows = parse_json(text.partition("\n")[0])
-    return rows if isinstance(rows, list) and all(isinstance(row, dict) for row in rows) else []
+    """The rows of a result: one block that holds them all or, as the SDK sends a list, a block each."""
+    blocks = [parse_json(line) for line in text.split("\n")]
+    rows = blocks[0] if isinstance(blocks[0], list) else blocks
+    return rows if all(isinstance(row, dict) for row in rows) else []
 
 
 def plan_trip(chat: Chat) -> str:

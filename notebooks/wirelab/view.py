@@ -109,9 +109,9 @@ def _paint(role: Role, text: str) -> str:
     return text
 
 
-def _columns(contents: list[str], width: str) -> str:
+def _columns(contents: list[str]) -> str:
     """Side by side where there is room, and one under the other where there is not."""
-    cells = (styled(f"flex:1 1 {width};min-width:0", content) for content in contents)
+    cells = (styled("flex:1 1 340px;min-width:0", content) for content in contents)
     return styled("display:flex;flex-wrap:wrap", "".join(cells))
 
 
@@ -160,24 +160,25 @@ class Exchange:
         )
         return visible("\n\n".join([*blocks, self.curl("bash")]))
 
-    def html(self) -> str:
-        def panel(title: str, colour: str, half: Half) -> str:
+    def panels(self) -> list[str]:
+        def panel(side: str, detail: str, colour: str, half: Half) -> str:
             bar = f"padding:4px 10px;border-top:3px solid rgb({colour});background-color:rgba({colour},0.13)"
+            caption = styled("background-color:transparent;font-size:12px", escape(detail), "code")
             painted = "\n".join(_paint(*line) for line in half.lines())
-            return styled(bar, title) + code_block(painted)
+            return styled(bar, f"<b>{side}</b>&ensp;{caption}") + code_block(painted)
 
-        def title(side: str, detail: str) -> str:
-            plain = "background-color:transparent;font-size:12px"
-            return f"<b>{side}</b>&ensp;" + styled(plain, escape(detail), "code")
-
-        panels = [
-            panel(title("Request →", self.method), BLUE, self.request),
-            panel(title("← Reply", self.outcome), self.colour, self.reply),
+        return [
+            panel("Request →", self.method, BLUE, self.request),
+            panel("← Reply", self.outcome, self.colour, self.reply),
         ]
+
+    def drawers(self) -> str:
         raw = [code_block(escape(half.raw())) for half in (self.request, self.reply)]
-        drawers = [drawer("Raw bytes", _columns(raw, "340px"))]
-        drawers += [drawer(f"curl for {shell}", code_block(escape(self.curl(shell)))) for shell in SHELLS]
-        return styled(f"border:{RULE};margin:2px", _columns(panels, "340px") + "".join(drawers))
+        curls = (drawer(f"curl for {shell}", code_block(escape(self.curl(shell)))) for shell in SHELLS)
+        return drawer("Raw bytes", _columns(raw)) + "".join(curls)
+
+    def card(self) -> str:
+        return styled(f"border:{RULE};margin:2px", _columns(self.panels()) + self.drawers())
 
 
 class View:
@@ -188,8 +189,13 @@ class View:
         return "\n\n".join(exchange.text() for exchange in self.exchanges)
 
     def _repr_html_(self) -> str:
-        cards = [exchange.html() for exchange in self.exchanges]
-        return styled("width:100%", _columns(cards, "340px") if len(cards) == 2 else "".join(cards))
+        if len(self.exchanges) != 2:
+            return styled("width:100%", "".join(exchange.card() for exchange in self.exchanges))
+        # To be compared: request beside request, and reply beside reply.
+        first, second = ([*exchange.panels(), exchange.drawers()] for exchange in self.exchanges)
+        half = f"flex:1 1 0;min-width:0;margin:0 2px;border:{RULE};border-top:0"
+        rows = (styled(half, left) + styled(half, right) for left, right in zip(first, second, strict=True))
+        return styled("width:100%", "".join(styled("display:flex", row) for row in rows))
 
 
 def show(*responses: httpx.Response, secrets: bool = False) -> View:

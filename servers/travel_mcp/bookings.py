@@ -94,8 +94,8 @@ def ask(quoted: Quote) -> Elicit[Confirmation] | Confirmation:
     if quoted.earlier:
         return Confirmation(confirm=True)
     order = quoted.order
-    # The price comes first, ahead of any text that a hotel or a model wrote. What is left stays out of
-    # it, because an answer only counts while the question is worded the same.
+    # The price comes first, ahead of any text that a hotel or a model wrote.
+    # What is left stays out of it: an answer only counts while the question is worded the same.
     return Elicit(
         f"Pay {quoted.cents / 100:.2f} EUR for {_count(order.kind, order.quantity)}? "
         f"{order.item}: {quoted.description}. In the name of {order.name}.",
@@ -113,11 +113,13 @@ def book(quoted: Quote, answer: ElicitationResult[Confirmation]) -> Booking:
         if now.earlier:
             return now.earlier
         if now != quoted:
-            raise ToolError(f"{order.item} changed while the user was deciding. Nothing was booked; try again.")
+            why = f"{order.item} changed while the user was deciding"
+            raise ToolError(f"{why}. Nothing was booked; try again.")
+        whose = (order.kind.table, owner(), order.key)
         [row] = db.execute(
             f"""INSERT INTO bookings (kind, owner, key, item, description, name, quantity, cents)
                 VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}""",
-            (order.kind.table, owner(), order.key, order.item, now.description, order.name, order.quantity, now.cents),
+            (*whose, order.item, now.description, order.name, order.quantity, now.cents),
         )
     return Booking(**row)  # only now: the commit, as the block ends, can still fail
 

@@ -58,7 +58,8 @@ def annulla_volo(id_prenotazione: BookingId) -> Booking:
 async def departures(origine: str) -> str:
     """Where you can fly from a city, with the number of flights and the lowest listed fare."""
     sql = """SELECT destination, count(*) AS flights, min(price)::DOUBLE AS lowest_fare
-             FROM catalogue.flights WHERE origin = ? AND seats > 0 GROUP BY ALL ORDER BY destination"""
+             FROM catalogue.flights WHERE origin = ? AND seats > 0
+             GROUP BY ALL ORDER BY destination"""
     return await about_city(sql, origine=origine)
 
 

@@ -89,4 +89,7 @@ def shakes_hands(accepted: object, pong: object) -> str:
         raise NotYet("the notification and the ping went to two different sessions. Use one session id for both.")
     if any("mcp-protocol-version" not in reply.request.headers for reply in (ready, ping)):
         raise NotYet("this server let it pass, but after `initialize` a client must send `MCP-Protocol-Version`.")
-    return "Two servers, two sessions, and the same three messages for each."
+    done = "Two servers, two sessions, and the same three messages for each."
+    if wire.sent(ping)["id"] == 1:  # the check is not given `initialize`, so it cannot be sure
+        return f"{done} But if your `initialize` also had id 1, give the ping another: a session uses each id once."
+    return done

@@ -57,7 +57,9 @@ def finds_the_cheapest(cheapest: Callable[[str, str], object]) -> str:
     solution="""
         flights.stop()
         with duckdb.connect(my_data / "catalogue.duckdb") as mine:
-            mine.execute("INSERT OR REPLACE INTO flights VALUES ('MY-1', 'Forlì', 'Atene', 'Economy', 30, 59.90)")
+            mine.execute(
+                "INSERT OR REPLACE INTO flights VALUES ('MY-1', 'Forlì', 'Atene', 'Economy', 30, 59.90)"
+            )
         flights = start_service("flights", my_data)
 
         session = open_session(http, flights.url)

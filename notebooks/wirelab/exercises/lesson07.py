@@ -18,7 +18,9 @@ LAYERS = {"http": "HTTP", "json-rpc": "JSON-RPC", "tool": "tool", "none": None}
     hint="Walk each request in from the outside. Are the address and headers right for that server? Is `method` "
     "one of MCP's, with the `params` that it needs? Only then do the arguments matter.",
     solution="""
-        predictions = {"a": "JSON-RPC", "b": "tool", "c": "HTTP", "d": None, "e": "JSON-RPC", "f": "HTTP"}
+        predictions = {
+            "a": "JSON-RPC", "b": "tool", "c": "HTTP", "d": None, "e": "JSON-RPC", "f": "HTTP",
+        }
 
         check("07.1", predictions, replies)
     """,

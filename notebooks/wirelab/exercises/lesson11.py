@@ -42,7 +42,7 @@ def finds_the_best_trip(best_trip: Callable[[str], object], flights: Server, hot
         prices = [rate["lowest"] for rate in rows(hotels, "hotels://rates/", city) if rate["stars"] >= stars]
         return float(min(prices, default="inf"))
 
-    for origin in ["Parigi", "Forlì", "Torino"]:
+    for origin in ["Parigi", "Forlì", "Madrid", "Torino"]:
         try:
             found = best_trip(origin)
         except (ValueError, IndexError) as error:
@@ -59,6 +59,9 @@ def finds_the_best_trip(best_trip: Callable[[str], object], flights: Server, hot
         chose = f"from {origin} it chose {found}"
         if fares[found] == min(fares.values()):
             raise NotYet(f"{chose}, which has the lowest fare. With the night added, another city costs less.")
+        best = min(totals, key=totals.__getitem__)
+        if night(best, stars=5) == night(best, stars=4):
+            raise NotYet(f"{chose}, and missed a five-star bargain in {best}. Four stars is only the least.")
         if found == min(fares, key=lambda city: fares[city] + night(city, stars=1)):
             raise NotYet(f"{chose}, which is cheapest only if any hotel will do. Ours needs four stars or more.")
         raise NotYet(f"{chose}, but another trip costs less: {min(totals.values()):.2f} euros. Add the lowest prices.")

@@ -111,7 +111,8 @@ def steps_up(listed: object, searched: object) -> str:
     '`id_prenotazione`, and her booking\'s id is `booked.structured_content["id"]`.',
     solution="""
         brunos = sign_in("bruno", "travel:book")
-        cancel = {"name": "annulla_volo", "arguments": {"id_prenotazione": booked.structured_content["id"]}}
+        adas = booked.structured_content["id"]
+        cancel = {"name": "annulla_volo", "arguments": {"id_prenotazione": adas}}
         attempt = send(brunos, "tools/call", cancel)
 
         check("14.3", attempt)

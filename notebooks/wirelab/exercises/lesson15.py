@@ -132,7 +132,13 @@ def calls_with_consent(call_tool: Theirs, urls: list[str]) -> str:
         flight = max(rows, key=lambda row: row["seats"])
         order = {"id_volo": flight["id"], "passeggero": "Exercise check", "posti": 1}
         try:
-            attempt(book, order | {"chiave": secrets.token_hex()}, False)
+            try:
+                attempt(book, order | {"chiave": secrets.token_hex()}, False)
+            except KeyError as error:
+                raise NotYet(
+                    f"it looked for {error} in a booking's first result, which only holds a question. "
+                    'The words for the user are in `result["inputRequests"][key]["params"]["message"]`.'
+                ) from error
             if bookings_in(traffic):
                 raise NotYet("the user would have said no, and a seat was booked. Only `ask` may decide the answer.")
             _, questions, _ = attempt(book, order | {"chiave": secrets.token_hex()}, True)

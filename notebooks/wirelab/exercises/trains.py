@@ -45,7 +45,7 @@ _SEARCH = '''
 
 @server.tool(annotations=READ_ONLY)
 def cerca_treni(origine: str, destinazione: str) -> list[dict]:
-    """Find trains with free seats between two cities, cheapest first. Prices are euros a seat."""
+    """Find trains with free seats between two cities, cheapest first, in euros a seat."""
     sql = "FROM trains WHERE origin = ? AND destination = ? AND seats > 0 ORDER BY price"
     return query(sql, origine, destinazione)
 '''
@@ -55,7 +55,8 @@ _BOARD = '''
 @server.resource("trains://departures/{citta}", mime_type="application/json")
 def departures(citta: str) -> list[dict]:
     """The departures board of a city: every train that leaves it, earliest first."""
-    return query("FROM trains WHERE origin = ? ORDER BY departs", known(citta, ResourceNotFoundError))
+    sql = "FROM trains WHERE origin = ? ORDER BY departs"
+    return query(sql, known(citta, ResourceNotFoundError))
 '''
 _END = """
 
@@ -71,7 +72,8 @@ FINISHED = _TOP + _KNOWN + _CAREFUL_SEARCH + _BOARD + _END
 TESTS = """
 
 def test_roma_to_milano_gives_every_train_with_seats_cheapest_first():
-    trains = call("cerca_treni", origine="Roma", destinazione="Milano").structured_content["result"]
+    result = call("cerca_treni", origine="Roma", destinazione="Milano")
+    trains = result.structured_content["result"]
     assert len(trains) == 3
     assert trains == sorted(trains, key=lambda train: train["price"])
 
