@@ -48,6 +48,16 @@ def test_two_exchanges_are_set_request_beside_request_and_reply_beside_reply(lab
         assert left["y"] == right["y"] and left["x"] < right["x"]
 
 
+def test_a_listing_is_neither_wrapped_nor_clipped(lab):
+    lab.open(lesson("13"))
+    listing = lab.page.locator(".jp-Notebook:visible .jp-OutputArea .jp-RenderedMarkdown").last
+    code = listing.locator("code")
+    code.wait_for()
+    rows = code.evaluate("code => new Set([...code.getClientRects()].map(box => box.top)).size")
+    assert rows == len(code.inner_text().splitlines()) > 10
+    assert code.bounding_box()["x"] >= listing.bounding_box()["x"]
+
+
 def test_run_all_twice_then_an_exercise_wrongly_and_rightly(lab):
     lab.open(lesson("03"))
     run_all_twice(lab, lesson("03"))

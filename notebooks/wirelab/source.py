@@ -18,7 +18,7 @@ class Listing:
 
     def _repr_markdown_(self) -> str:
         # In this size, a line that fits a cell fits here too. JupyterLab breaks a longer one in mid-word.
-        return f'<div style="font-size:12px;margin:0 -20px">\n\n````{self.language}\n{self.code}\n````\n\n</div>'
+        return f'<div style="font-size:12px;margin:8px 0">\n\n````{self.language}\n{self.code}\n````\n\n</div>'
 
 
 def show_source(*things: Any) -> Listing:
