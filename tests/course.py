@@ -1,6 +1,7 @@
 """The lessons, as tests see them: their cells, their notes in tests/lessons/, and a kernel to run them in."""
 
 import os
+import re
 import secrets
 import tempfile
 import tomllib
@@ -10,6 +11,7 @@ from pathlib import Path
 import nbformat
 from jupyter_client import KernelManager
 
+CHECK = re.compile(r'\bcheck\(\s*"(\d\d\.\d+)"')
 ROOT = Path(__file__).resolve().parents[1]
 LESSONS = sorted((ROOT / "notebooks").glob("[0-9][0-9]_*.ipynb"))
 

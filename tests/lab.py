@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -51,11 +51,6 @@ class Lab:
         self.page.keyboard.insert_text(source)
         self.page.keyboard.press("Control+Enter")
         return cell.locator(".jp-OutputArea")
-
-    def theme(self, name):
-        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0, timeout=30_000)
 
 
 @contextmanager

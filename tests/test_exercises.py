@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from tests.course import LESSONS, code_cells, kernel, notes
+from tests.course import CHECK, LESSONS, code_cells, kernel, notes
 from wirelab.checking import find
 
-CHECK = re.compile(r'\bcheck\(\s*"(\d\d\.\d+)"')
 VERDICT = re.compile(r"(?:Not attempted yet\.|Not yet:|Correct\.).*", re.DOTALL)
 
 
@@ -55,7 +54,7 @@ def test_starter_wrong_answers_and_solution(path, tmp_path):
 
         for index, cell in enumerate(cells):
             if index not in tagged:
-                lab.run(cell.source, may_raise="raises-exception" in cell.metadata.get("tags", []))
+                lab.run(cell.source)
                 continue
             number, following = tagged[index]
             assert verdict(cell.source, following).startswith("Not attempted yet."), number

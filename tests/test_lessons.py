@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import nbformat
 import pytest
 
-from tests.course import LESSONS, ROOT, code_cells, lesson
+from tests.course import CHECK, LESSONS, ROOT, code_cells, lesson
 from wirelab import solution
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
@@ -56,7 +56,7 @@ def test_no_output_names_the_machine_it_was_run_on(path):
 def test_cells_listings_and_solutions_fit_a_laptops_window(path):
     code = []
     for cell in code_cells(path):
-        code += [cell.source, *(repr(solution(number)) for number in re.findall(r'check\("(.*?)"', cell.source))]
+        code += [cell.source, *(repr(solution(number)) for number in CHECK.findall(cell.source))]
         code += [output.data["text/plain"] for output in cell.outputs if "text/markdown" in output.get("data", {})]
     assert [line for line in "\n".join(code).splitlines() if len(line) > WINDOW_COLUMNS] == []
 

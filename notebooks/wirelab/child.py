@@ -77,7 +77,7 @@ def main() -> None:
         app = file_app(Path(target[0]), f"http://{LOOPBACK}:{port}")
     else:
         app = service_app(target, port)
-    gc.freeze()
+    gc.freeze()  # before enabling, or the first collection would visit every object made so far
     gc.enable()
 
     def ready() -> None:

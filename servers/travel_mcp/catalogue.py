@@ -22,7 +22,7 @@ OPTIMIZERS = ("filter_pushdown", "unused_columns", "top_n")
 
 def attach(db: duckdb.DuckDBPyConnection, path: Path, option: str) -> None:
     quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
-    db.execute(f"ATTACH '{quoted}' AS catalogue (TYPE duckdb, {option}); USE catalogue")
+    db.execute(f"ATTACH '{quoted}' AS catalogue (TYPE duckdb, {option})")
 
 
 def _select(kind: Kind) -> str:

@@ -98,6 +98,7 @@ def _fill(draft: Path, kind: Kind, sheet: Sheet, report: Report) -> tuple[int, l
         on_exit.callback(db.interrupt)  # after a Ctrl-C, closing would wait for the query to finish
         db.execute("SET enable_progress_bar = false")
         attach(db, draft, f"ROW_GROUP_SIZE {ROW_GROUP}")
+        db.execute("USE catalogue")
         db.execute(f"DROP TABLE {kind.table}; CHECKPOINT")  # first, so that the file gets its space back
         rows = Rows(db, kind, sheet, draft.with_name("rows.csv"))
         report("Step 2 of 4: finding the cities")

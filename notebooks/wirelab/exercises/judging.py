@@ -59,7 +59,7 @@ def rows_of(result: Message) -> list[Message]:
 
 
 @cache
-def _client() -> httpx.Client:
+def own_client() -> httpx.Client:
     # No connection is kept, since the learner's servers come and go.
     return httpx.Client(trust_env=False, timeout=20, limits=httpx.Limits(max_keepalive_connections=0))
 
@@ -67,7 +67,7 @@ def _client() -> httpx.Client:
 def ask(url: str, method: str, params: Message | None = None, **options: Any) -> httpx.Response:
     """Put a request of the judge's own to a server."""
     try:
-        return _client().post(url, **stateless(method, params, **options))
+        return own_client().post(url, **stateless(method, params, **options))
     except httpx.TransportError as error:
         raise NotYet("the server is not answering. Run the cell that starts it, then check again.") from error
 

@@ -6,7 +6,7 @@ from wirelab import wire
 from wirelab.checking import NotAttempted, NotYet, attempted, exercise
 from wirelab.client import open_session, rpc
 from wirelab.diagnosis import explain
-from wirelab.exercises.judging import exchange, result_of, rows_of, running
+from wirelab.exercises.judging import exchange, own_client, result_of, rows_of, running
 from wirelab.wire import Message
 
 LAYERS = {"http": "HTTP", "json-rpc": "JSON-RPC", "tool": "tool", "none": None}
@@ -94,20 +94,20 @@ def reads_from_the_outside_in(refused_by: Callable[[httpx.Response], object]) ->
     def search(city: str) -> Message:
         return rpc("tools/call", {"name": "cerca_hotel", "arguments": {"citta": city}}, id=city)
 
-    with httpx.Client(trust_env=False) as http:
-        session = open_session(http, url)
-        replies = {
-            "a search that worked": http.post(url, headers=session, json=search("Parigi")),
-            "an unknown city": http.post(url, headers=session, json=search("Atlantide")),
-            "an unknown method": http.post(url, headers=session, json=rpc("tool/list", id=2)),
-            "a 406 with an `error` in its body": http.post(
-                url, headers=session | {"Accept": "text/html"}, json=search("Atene")
-            ),
-            "a 307 with no body": http.post(f"{url}/", headers=session, json=search("Roma")),
-            "a `ping`, whose result is empty": http.post(url, headers=session, json=rpc("ping", id=3)),
-            "a notification's 202": http.post(url, headers=session, json=rpc("notifications/initialized", id=None)),
-        }
-        http.delete(url, headers=session)
+    http = own_client()
+    session = open_session(http, url)
+    replies = {
+        "a search that worked": http.post(url, headers=session, json=search("Parigi")),
+        "an unknown city": http.post(url, headers=session, json=search("Atlantide")),
+        "an unknown method": http.post(url, headers=session, json=rpc("tool/list", id=2)),
+        "a 406 with an `error` in its body": http.post(
+            url, headers=session | {"Accept": "text/html"}, json=search("Atene")
+        ),
+        "a 307 with no body": http.post(f"{url}/", headers=session, json=search("Roma")),
+        "a `ping`, whose result is empty": http.post(url, headers=session, json=rpc("ping", id=3)),
+        "a notification's 202": http.post(url, headers=session, json=rpc("notifications/initialized", id=None)),
+    }
+    http.delete(url, headers=session)
     for case, reply in replies.items():
         try:
             found = refused_by(reply)

@@ -7,7 +7,7 @@ from wirelab.background import Server
 from wirelab.checking import NotYet, attempted, exercise
 from wirelab.client import META, open_session, rpc, stateless
 from wirelab.diagnosis import explain
-from wirelab.exercises.judging import ask, exchange, result_of
+from wirelab.exercises.judging import ask, exchange, own_client, result_of
 from wirelab.wire import Message
 
 ROUTE = {"origine": "Roma", "destinazione": "Parigi"}
@@ -21,7 +21,7 @@ REQUESTS: dict[str, Message] = {
 
 def client_of(server: Server) -> httpx.Client:
     ask(server.url, "server/discover")  # says so if the server has been stopped
-    return httpx.Client(trust_env=False, timeout=20)
+    return own_client()
 
 
 @exercise(
@@ -53,8 +53,7 @@ def mirrors_the_body(headers_for: Callable[[Message], object], flights: Server) 
         attempted(headers)
         if not isinstance(headers, dict) or not all(isinstance(value, str) for value in headers.values()):
             raise NotYet(f"for `{method}` it returned `{headers}`. Return a dict whose values are all text.")
-        with client_of(flights) as http:
-            response = http.post(flights.url, headers=headers, json=right["json"])
+        response = client_of(flights).post(flights.url, headers=headers, json=right["json"])
         if not (explanation := explain(response)).ok:
             raise NotYet(f"your headers for `{method}` will not do: {explanation.text}")
         if "mcp-name" in response.request.headers and "Mcp-Name" not in right["headers"]:
@@ -85,22 +84,22 @@ def tells_the_era(era: Callable[[httpx.Response], object], flights: Server) -> s
     probe = stateless("server/discover")
     future = stateless("server/discover", {"_meta": {f"{META}protocolVersion": "2099-01-01"}})
     unknown = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}}
-    with client_of(flights) as http:
+    http = client_of(flights)
 
-        def claiming(version: str, request: Message) -> httpx.Response:
-            headers = request["headers"] | {"MCP-Protocol-Version": version}
-            return http.post(flights.url, headers=headers, json=request["json"])
+    def claiming(version: str, request: Message) -> httpx.Response:
+        headers = request["headers"] | {"MCP-Protocol-Version": version}
+        return http.post(flights.url, headers=headers, json=request["json"])
 
-        welcome = http.post(flights.url, **probe)
-        imitation = welcome.request
-        cases = [
-            ("a result", welcome, "modern"),
-            ("400 with -32022, an unsupported version", claiming("2099-01-01", future), "modern"),
-            ("400 with -32020, a header mismatch", claiming("2026-07-28", future), "modern"),
-            ("400 with -32600, a missing session", claiming("2025-11-25", probe), "legacy"),
-            ("200 with -32601, an unknown method", httpx.Response(200, json=unknown, request=imitation), "legacy"),
-            ("400 with an empty body", httpx.Response(400, request=imitation), "legacy"),
-        ]
+    welcome = http.post(flights.url, **probe)
+    imitation = welcome.request
+    cases = [
+        ("a result", welcome, "modern"),
+        ("400 with -32022, an unsupported version", claiming("2099-01-01", future), "modern"),
+        ("400 with -32020, a header mismatch", claiming("2026-07-28", future), "modern"),
+        ("400 with -32600, a missing session", claiming("2025-11-25", probe), "legacy"),
+        ("200 with -32601, an unknown method", httpx.Response(200, json=unknown, request=imitation), "legacy"),
+        ("400 with an empty body", httpx.Response(400, request=imitation), "legacy"),
+    ]
     for what, response, expected in cases:
         try:
             found = era(response)
@@ -131,29 +130,27 @@ def tells_the_era(era: Callable[[httpx.Response], object], flights: Server) -> s
     """,
 )
 def outlives_its_session(post_in_session: Callable[[str, dict[str, str], Message], object], flights: Server) -> str:
-    with client_of(flights) as http:
-        session = open_session(http, flights.url)
+    http = client_of(flights)
+    session = open_session(http, flights.url)
 
-        def session_used(request_id: int) -> str:
-            response = post_in_session(flights.url, session, rpc("tools/call", REQUESTS["tools/call"], request_id))
-            attempted(response)
-            reply = exchange(response, to=flights.name)
-            if reply.status_code == 404:
-                raise NotYet("once the session had gone, it returned the 404. Open a new one, and send again.")
-            result_of(reply, method="tools/call")
-            if wire.sent(reply)["id"] != request_id or "mcp-session-id" not in reply.request.headers:
-                raise NotYet("send the `message` that you are given, with the headers in `session`.")
-            return reply.request.headers["mcp-session-id"]
+    def session_used(request_id: int) -> str:
+        response = post_in_session(flights.url, session, rpc("tools/call", REQUESTS["tools/call"], request_id))
+        attempted(response)
+        reply = exchange(response, to=flights.name)
+        if reply.status_code == 404:
+            raise NotYet("once the session had gone, it returned the 404. Open a new one, and send again.")
+        result_of(reply, method="tools/call")
+        if wire.sent(reply)["id"] != request_id or "mcp-session-id" not in reply.request.headers:
+            raise NotYet("send the `message` that you are given, with the headers in `session`.")
+        return reply.request.headers["mcp-session-id"]
 
-        first = session["Mcp-Session-Id"]
-        if session_used(2) != first:
-            raise NotYet("it opened a new session while the old one was still good. Wait for a 404.")
-        garbled = post_in_session(flights.url, session, {"id": 9})
-        if exchange(garbled).request.headers.get("mcp-session-id") != first:
-            raise NotYet(
-                "it opened a new session after a 400, which that cannot cure. Only a 404 says that one is lost."
-            )
-        http.delete(flights.url, headers=session)  # to the client, this is the same as a restart
-        if session_used(3) != session_used(4):
-            raise NotYet("it recovered, but shook hands again on the next call. Keep the new headers in `session`.")
+    first = session["Mcp-Session-Id"]
+    if session_used(2) != first:
+        raise NotYet("it opened a new session while the old one was still good. Wait for a 404.")
+    garbled = post_in_session(flights.url, session, {"id": 9})
+    if exchange(garbled).request.headers.get("mcp-session-id") != first:
+        raise NotYet("it opened a new session after a 400, which that cannot cure. Only a 404 says that one is lost.")
+    http.delete(flights.url, headers=session)  # to the client, this is the same as a restart
+    if session_used(3) != session_used(4):
+        raise NotYet("it recovered, but shook hands again on the next call. Keep the new headers in `session`.")
     return "Every legacy client needs those lines, and a modern one needs none of them."

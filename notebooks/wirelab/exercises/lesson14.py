@@ -7,7 +7,7 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from wirelab import wire
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotYet, attempted, exercise
 from wirelab.exercises.judging import exchange, result_of, succeeded
 
 ISSUER, AUDIENCE = "https://issuer.example", "https://travel.example/mcp"
@@ -53,8 +53,7 @@ def checks_a_token(subject_of: Callable[..., object]) -> str:
             raise NotYet(f"on a token that {kind}, it raised `{error!r}`. Return the subject or `None`.") from error
 
     for name in ("ada", "bruno"):
-        if (found := tried("is good", signed(sub=name))) is ...:
-            raise NotAttempted
+        found = attempted(tried("is good", signed(sub=name)))
         if found is None:
             raise NotYet("it refused a good token. PyJWT does that unless it is given `algorithms` and `audience`.")
         if found != name:

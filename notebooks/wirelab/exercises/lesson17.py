@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 import httpx
 
-from wirelab.checking import NotAttempted, NotYet, exercise
+from wirelab.checking import NotAttempted, NotYet, attempted, exercise
 from wirelab.client import stateless
 from wirelab.exercises.judging import exchange, result_of, running
 
@@ -72,8 +72,7 @@ def _closed_url() -> str:
 def fails_over(forward: Callable[[list[str], dict[str, Any]], object]) -> str:
     up, down = running("Replica B").url, _closed_url()
     first, second = f"{up}?first", f"{up}?second"  # one replica, told apart by the address that was used
-    if (reply := forward([first, second], stateless("tools/list"))) is ...:
-        raise NotAttempted
+    reply = attempted(forward([first, second], stateless("tools/list")))
     result_of(reply, to="Replica B", method="tools/list")
     if exchange(reply).request.url != first:
         raise NotYet("with both replicas up, the reply was not the first one's. Stop as soon as one answers.")
