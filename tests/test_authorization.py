@@ -73,6 +73,7 @@ def mock_issuer(path="", metadata_at=OAUTH):
 def mint(issuer, key=KEY, algorithm="ES256", kid="one", **changes):
     claims = {"iss": issuer.url, "aud": AUDIENCE, "sub": "anna", "scope": f"{SEARCH} {BOOK}", "exp": time.time() + 600}
     claims = {name: value for name, value in (claims | changes).items() if value is not None}
+    key = key and jwt.Key.load(key, algorithm)
     # As a plain signed document, because jwt.encode would refuse some of these claims.
     return jwt.PyJWS().encode(json.dumps(claims).encode(), key, algorithm, {"kid": kid} if kid else {})
 

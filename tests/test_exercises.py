@@ -50,6 +50,7 @@ def test_starter_wrong_answers_and_solution(path, tmp_path):
 
         def verdict(source, following):
             shown = "".join(lab.run(code) for code in [source, *(cell.source for cell in following)])
+            assert "Warning: " not in shown, shown
             return VERDICT.search(shown)[0]
 
         for index, cell in enumerate(cells):

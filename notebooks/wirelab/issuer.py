@@ -135,7 +135,7 @@ class TeachingIssuer(OAuthAuthorizationServerProvider[AuthorizationCode, Refresh
         now, scope = int(time.time()), " ".join(grant.scopes)
         claims = {"iss": self.url, "sub": grant.subject, "aud": grant.resource, "scope": scope}
         claims_of_use = {"client_id": client.client_id, "iat": now, "exp": now + TOKEN_SECONDS}
-        token = jwt.encode(claims | claims_of_use, self.key, "ES256", {"kid": self.key_id})
+        token = jwt.encode(claims | claims_of_use, jwt.Key.load(self.key, "ES256"), headers={"kid": self.key_id})
         return OAuthToken(access_token=token, expires_in=TOKEN_SECONDS, scope=scope)
 
 

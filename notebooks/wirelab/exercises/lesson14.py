@@ -40,26 +40,27 @@ def claims_sent(response: httpx.Response) -> dict[str, Any]:
     """,
 )
 def checks_a_token(subject_of: Callable[..., object]) -> str:
-    key, forgers_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    issuers, forgers = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    key, public_key, forgers_key = (jwt.Key.load(raw, "ES256") for raw in (issuers, issuers.public_key(), forgers))
     good = {"iss": ISSUER, "aud": AUDIENCE, "sub": "ada", "exp": int(time.time()) + 600}
 
     def signed(**changes: object) -> str:
-        return jwt.encode({name: value for name, value in (good | changes).items() if value}, key, "ES256")
+        return jwt.encode({name: value for name, value in (good | changes).items() if value}, key)
 
     def tried(kind: str, token: str) -> object:
         try:
-            return subject_of(token, key.public_key(), ISSUER, AUDIENCE)
+            return subject_of(token, public_key, ISSUER, AUDIENCE)
         except (jwt.PyJWTError, KeyError) as error:
             raise NotYet(f"on a token that {kind}, it raised `{error!r}`. Return the subject or `None`.") from error
 
     for name in ("ada", "bruno"):
         found = attempted(tried("is good", signed(sub=name)))
         if found is None:
-            raise NotYet("it refused a good token. PyJWT does that unless it is given `algorithms` and `audience`.")
+            raise NotYet("it refused a good token. Give PyJWT the `key` and the `audience`, and allow `ES256`.")
         if found != name:
             raise NotYet(f"for a good token of {name}'s it returned `{found!r}`. Return the `sub` claim alone.")
     faults = {
-        "was signed with another key": (jwt.encode(good, forgers_key, "ES256"), "Anybody could have written it."),
+        "was signed with another key": (jwt.encode(good, forgers_key), "Anybody could have written it."),
         "is unsigned": (jwt.encode(good, "", "none"), "A token must not get to choose the algorithm."),
         "is from another issuer": (signed(iss="https://other.example"), "One key may sign for several issuers."),
         "is for another server": (signed(aud="https://weather.example/mcp"), "That server could pose as Ada."),
