@@ -137,9 +137,9 @@ def traffic(sources, folder):
     log = folder / "traffic.jsonl"
     with kernel(folder) as lab:
         lab.run(f"__import__('runpy').run_path({tap.__file__!r})['install']({str(log)!r})")
-        for source, may_raise in sources:
+        for source in sources:
             tap.write(log, cell=source)
-            lab.run(source, may_raise=may_raise)
+            lab.run(source)
     return list(judge(log))
 
 
@@ -147,10 +147,7 @@ def traffic(sources, folder):
 def test_every_message_fits_its_schema(path, tmp_path):
     cells, number = code_cells(path), path.name[:2]
     solutions = {index: find(name).solution for index, (name, _) in exercises(cells).items()}
-    sources = [
-        (solutions.get(index, cell.source), "raises-exception" in cell.metadata.get("tags", []))
-        for index, cell in enumerate(cells)
-    ]
+    sources = [solutions.get(index, cell.source) for index, cell in enumerate(cells)]
     seen = traffic(sources, tmp_path)
     faulty = [message for message in seen if message.fault]
     print(f"{path.stem}: {dict(Counter(f'{m.via} {m.revision}' for m in seen))}, {len(faulty)} broken")
@@ -182,7 +179,7 @@ def test_a_bad_message_is_caught_on_each_route(flights, tmp_path):
         f"await httpx2.AsyncClient(trust_env=False, timeout=60).{post}",
         f"subprocess.run([sys.executable, '-c', {BAD_SERVER!r}], input={line!r}, capture_output=True)",
     ]
-    seen = traffic([(source, False) for source in cells], tmp_path)
+    seen = traffic(cells, tmp_path)
     assert [(message.via, message.fault and message.fault.partition(":")[0]) for message in seen] == [
         ("httpx", "not a 2026-07-28 CallToolRequest"),
         ("httpx", None),
