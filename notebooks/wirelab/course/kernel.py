@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from wirelab.processes.background import known_servers
+from wirelab.processes.imports import import_jsonschema
 
 RUN_ABOVE = "choose Run > Run All Above Selected Cell"
 # When each cell, and each check, began. What was sent between two of them is one attempt.
@@ -71,6 +72,7 @@ def load_ipython_extension(shell: Any) -> None:
     if mark not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", mark)
         shell.set_custom_exc((Exception,), _show)
+        import_jsonschema()
 
 
 def attach() -> None:
