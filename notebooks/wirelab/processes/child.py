@@ -9,15 +9,19 @@ import os
 import runpy
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from travel_mcp.limits import IDLE_SECONDS
 from travel_mcp.serving.addresses import LOOPBACK
 from wirelab.recorder.asgi import recording_app
 from wirelab.recorder.journal import Journal
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
+
+TOOLKIT = Path(__file__).resolve().parents[1]
 
 
 def take_over_pipes() -> int:
@@ -36,16 +40,15 @@ def take_over_pipes() -> int:
 
 def file_app(path: Path, url: str) -> "ASGIApp":
     """The file's `create_app(url)` if it has one, otherwise its MCP server."""
-    from mcp.server import MCPServer, Server
-
-    from travel_mcp.limits import IDLE_SECONDS
-
-    MCPServer.run = lambda *args, **kwargs: None  # type: ignore[method-assign]  # we serve it, on our port
+    if not path.is_relative_to(TOOLKIT):  # the toolkit's own apps never call `run`, and some need no SDK
+        import_module("mcp.server").MCPServer.run = lambda *args, **kwargs: None  # we serve it, on our port
     sys.path.insert(0, str(path.parent))
     names = runpy.run_path(str(path), run_name="served")
     if "create_app" in names:
         app: ASGIApp = names["create_app"](url)
         return app
+    from mcp.server import MCPServer, Server
+
     for value in names.values():
         if isinstance(value, MCPServer | Server):
             return value.streamable_http_app(session_idle_timeout=IDLE_SECONDS)
