@@ -4,11 +4,9 @@ The SDK's routes check the requests (client, redirect URI, scopes, PKCE) and PyJ
 Its key, clients and codes live in memory, so a restart forgets them all.
 """
 
-import io
 import secrets
 import time
 from collections.abc import MutableMapping
-from contextlib import redirect_stdout
 from html import escape
 
 import jwt
@@ -170,7 +168,6 @@ def create_app(url: str) -> Starlette:
 
 def start_issuer() -> Server:
     """Start the teaching issuer in the background. Its address is the `origin` of what this returns."""
-    with redirect_stdout(io.StringIO()):  # it is no MCP server, so the usual line would mislead
-        server = start_server(__file__)
+    server = start_server(__file__, quiet=True)  # it is no MCP server, so the usual line would mislead
     print(f"{'Issuer':<14} {server.origin}  (for teaching only: it signs in anybody)")
     return server

@@ -1,10 +1,8 @@
 """`wirelab doctor` with no server named: is the course properly installed?"""
 
-import io
 import shutil
 import site
 import sys
-from contextlib import redirect_stdout
 from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -65,8 +63,7 @@ def _service(kind: str, report: Report) -> str:
     from wirelab.processes import background
 
     try:
-        with redirect_stdout(io.StringIO()):
-            server = background.start_service(kind, name=f"The doctor's {kind} service")
+        server = background.start_service(kind, name=f"The doctor's {kind} service", quiet=True)
     except background.StartError as error:
         raise Wrong(str(error)) from error
     its_own = Report(remarks=report.remarks)

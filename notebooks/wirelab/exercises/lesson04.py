@@ -7,7 +7,7 @@ from wirelab.course.evidence import (
     server_of,
 )
 from wirelab.course.trial import trial
-from wirelab.exercises.own_requests import aside, ask, running
+from wirelab.exercises.own_requests import ask, running
 from wirelab.processes.background import Server, start_server
 from wirelab.processes.scratch import scratch_folder
 from wirelab.wire import Message
@@ -94,7 +94,5 @@ def only_looks(harmless_tools: Callable[[str], Any]) -> str:
     require(running("HotelService"), "cerca_hotel")
     file = scratch_folder() / "careless.py"
     file.write_text(CARELESS, encoding="utf-8")
-    with aside():
-        careless = start_server(file)
-    require(careless, "elenco_auto", "tariffe")
+    require(start_server(file, quiet=True), "elenco_auto", "tariffe")
     return "When a tool does not say, you assume that it changes something. So does a careful host."

@@ -26,7 +26,7 @@ from wirelab.course.evidence import (
 )
 from wirelab.course.trial import code, trial
 from wirelab.course.verdicts import CannotCheck, NotYet
-from wirelab.exercises.own_requests import aside, rows_of, running, shipped_rows
+from wirelab.exercises.own_requests import rows_of, running, shipped_rows
 from wirelab.processes.background import Server, start_service
 from wirelab.processes.scratch import new_folder
 from wirelab.wire import Exchange, Message
@@ -159,9 +159,7 @@ def catches_a_server_out(wrong_hotels: Callable[[str], Any]) -> str:
 
     require(running("HotelService"), {})
     data_dir, changes = _tampered()
-    with aside():
-        tampered = start_service("hotels", data_dir, name="Tampered copy")
-    require(tampered, changes)
+    require(start_service("hotels", data_dir, name="Tampered copy", quiet=True), changes)
     return f"It passed the honest server, and caught all {len(changes)} changes on the other. You can sign this off."
 
 

@@ -1,8 +1,6 @@
 """A judge's own requests to the lesson's servers, and the data to hold their answers to."""
 
-import io
 import json
-from contextlib import AbstractContextManager, redirect_stdout
 from functools import cache
 from typing import Any
 
@@ -25,11 +23,6 @@ def running(server: Server | str) -> Server:
     if found := next((server for server in running_servers() if server.name == name), None):
         return found
     raise CannotCheck(f"{name} is not running: to start it, {RUN_ABOVE}.")
-
-
-def aside() -> AbstractContextManager[object]:
-    """For starting a server of the judge's own, whose address would only clutter the verdict."""
-    return redirect_stdout(io.StringIO())
 
 
 @cache

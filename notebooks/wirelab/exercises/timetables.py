@@ -16,7 +16,7 @@ from wirelab.course.evidence import last_exception
 from wirelab.course.trial import code
 from wirelab.course.verdicts import CannotCheck, NotAttempted, NotYet
 from wirelab.exercises.cursors import require_duckdb_with_cursors
-from wirelab.exercises.own_requests import aside, ask
+from wirelab.exercises.own_requests import ask
 from wirelab.processes.background import StartError, start_server
 from wirelab.processes.scratch import new_folder
 from wirelab.wire import Exchange, Message
@@ -101,8 +101,7 @@ class Service:
         self.rows = _rows_in(self._timetable)
         self.cities = sorted({row[end] for row in self.rows for end in ("origin", "destination")})
         try:
-            with aside():
-                self._server = start_server(file)
+            self._server = start_server(file, quiet=True)
         except StartError as error:
             line = re.findall(rf'{re.escape(file.name)}", (line \d+)', str(error))
             cause = last_exception(str(error)) or brief(str(error).splitlines()[-1], 300)

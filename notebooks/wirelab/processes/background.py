@@ -111,7 +111,7 @@ class Server:
         self.port = int(reported)
 
 
-def _start(servers: Sequence[Server]) -> None:
+def _start(servers: Sequence[Server], quiet: bool = False) -> None:
     starting = [server for server in servers if not server.running]
     try:
         for server in starting:
@@ -122,7 +122,8 @@ def _start(servers: Sequence[Server]) -> None:
         for server in starting:
             server.stop()
         raise
-    print(*servers, sep="\n")
+    if not quiet:
+        print(*servers, sep="\n")
 
 
 def _named(name: str, port: int) -> Server:
@@ -157,15 +158,20 @@ def start_services(data_dir: Path | str | None = None) -> tuple[Server, Server]:
 
 
 def start_service(
-    service: str, data_dir: Path | str | None = None, *, name: str | None = None, options: Sequence[str] = ()
+    service: str,
+    data_dir: Path | str | None = None,
+    *,
+    name: str | None = None,
+    options: Sequence[str] = (),
+    quiet: bool = False,
 ) -> Server:
     """Start "flights" or "hotels" alone. With a `name` it is an extra copy, on a port of its own."""
     server = _service(service, name, data_dir, options)
-    _start([server])
+    _start([server], quiet)
     return server
 
 
-def start_server(file: Path | str, *, name: str | None = None) -> Server:
+def start_server(file: Path | str, *, name: str | None = None, quiet: bool = False) -> Server:
     """Serve the MCP server in a Python file: afresh, if that or a Python or CSV file beside it has changed."""
     path = Path(file).resolve()
     if path.suffix != ".py" or not path.is_file():
@@ -173,7 +179,7 @@ def start_server(file: Path | str, *, name: str | None = None) -> Server:
     server = _named(name or path.name, 0)
     tables = {table: (table.stat().st_size, table.stat().st_mtime_ns) for table in path.parent.glob("*.csv")}
     server._aim([str(path)], (tables, {module: module.read_bytes() for module in path.parent.glob("*.py")}))
-    _start([server])
+    _start([server], quiet)
     return server
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wirelab.exercises.own_requests import aside, own_client
+from wirelab.exercises.own_requests import own_client
 from wirelab.processes.background import Server, start_server
 
 NAME = "Partner"
@@ -12,8 +12,7 @@ NAME = "Partner"
 
 def start_partner() -> Server:
     """Start the API in the background. Its address is the `origin` of what this returns."""
-    with aside():  # it is no MCP server, so the usual line would mislead
-        server = start_server(Path(__file__).with_name("api.py"), name=NAME)
+    server = start_server(Path(__file__).with_name("api.py"), name=NAME, quiet=True)  # it has no /mcp
     print(f"{NAME:<14} {server.origin}  (a REST API, for a firm that does not exist)")
     return server
 

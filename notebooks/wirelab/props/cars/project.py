@@ -16,7 +16,7 @@ import httpx
 from wirelab.course.copies import copy_if_missing
 from wirelab.course.evidence import last_exception
 from wirelab.display.source import LANGUAGES, Listing
-from wirelab.exercises.own_requests import aside, own_client
+from wirelab.exercises.own_requests import own_client
 from wirelab.processes.background import Server, StartError, start_server
 from wirelab.processes.scratch import new_folder, scratch_folder
 
@@ -104,8 +104,7 @@ def start_reloader(name: str) -> Server:
     """A process that serves whichever project is loaded into it."""
     copy = scratch_folder(name) / "reloader.py"
     copy_if_missing(Path(__file__).with_name(copy.name), copy)
-    with aside():
-        return start_server(copy, name=name)
+    return start_server(copy, name=name, quiet=True)
 
 
 def load(server: Server, project: Path, lesson: int, env: dict[str, str]) -> None:
