@@ -1,5 +1,6 @@
 """Makes `pytest --nbval` strict and self-contained, from whichever folder it is run."""
 
+import gc
 import os
 
 import nbval.kernel
@@ -9,6 +10,11 @@ from nbval.plugin import IPyNbFile
 from tests.course import forget_model_settings, kernel_manager, masks
 
 collect_ignore = ["my-lessons"]
+
+
+def pytest_xdist_auto_num_workers(config):
+    """The lessons and the quick tests share the cores. A worker, its kernel and its servers take up to 1 GB."""
+    return min(os.cpu_count() or 1, 4) if config.option.nbval else 0
 
 
 def pytest_configure(config):
@@ -24,6 +30,10 @@ def pytest_configure(config):
 def pytest_collectstart(collector):
     if isinstance(collector, IPyNbFile):
         collector.sanitize_patterns.update(masks(collector.path))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection of garbage would walk all that the tests have imported
 
 
 @pytest.hookimpl(wrapper=True)

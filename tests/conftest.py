@@ -37,11 +37,17 @@ def hotels(services):
     return services[1]
 
 
+@pytest.fixture(scope="session")
+def untouched_data(tmp_path_factory):
+    data_dir = tmp_path_factory.mktemp("untouched") / "data"
+    folder.prepare(data_dir)
+    return data_dir
+
+
 @pytest.fixture
-def data_dir(tmp_path):
+def data_dir(tmp_path, untouched_data):
     """A data folder of this test's own, holding the shipped catalogue."""
-    folder.prepare(tmp_path / "data")
-    return tmp_path / "data"
+    return shutil.copytree(untouched_data, tmp_path / "data")
 
 
 @pytest.fixture
