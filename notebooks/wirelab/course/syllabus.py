@@ -37,9 +37,18 @@ class Lesson(NamedTuple):
 
 
 @cache
+def _listing() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
 def syllabus() -> tuple[Lesson, ...]:
-    text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
-    return tuple(Lesson(**entry) for entry in tomllib.loads(text)["lesson"])
+    return tuple(Lesson(**entry) for entry in _listing()["lesson"])
+
+
+def short_paths() -> dict[str, list[Lesson]]:
+    """A goal, and the few lessons that reach it."""
+    by_number = {lesson.number: lesson for lesson in syllabus()}
+    return {goal: [by_number[number] for number in numbers] for goal, numbers in _listing()["paths"].items()}
 
 
 def lessons() -> list[Path]:
