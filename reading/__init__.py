@@ -1,0 +1,1 @@
+"""The reading edition: a static site made of the stored lessons and the docs."""
