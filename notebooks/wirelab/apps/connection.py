@@ -27,7 +27,8 @@ class Connection:
     """It connects when it is first needed, and again once the server has gone or has forgotten the session."""
 
     def __init__(self, server: str | Sequence[str | os.PathLike[str]]) -> None:
-        self._url, self._command = (server, ()) if isinstance(server, str) else (None, server)
+        self._url = server if isinstance(server, str) else None
+        self._command = () if isinstance(server, str) else server
         self._line: Line | None = None
         self._is_stateless = False
         self._ids = count(1)
