@@ -70,7 +70,7 @@ class Lab:
 
 
 @contextmanager
-def open_lab(folder, chromium, width=1280, height=900):
+def open_lab(folder, chromium, width=1280, height=900, python=sys.executable):
     """The course in `folder`/lessons, with settings of its own, so that every notebook opens untrusted."""
     tracker = folder / "settings" / "@jupyterlab" / "notebook-extension" / "tracker.jupyterlab-settings"
     tracker.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ def open_lab(folder, chromium, width=1280, height=900):
     options = ["--no-browser", "--allow-root", "--port", "0", "--expose-app-in-browser"]
     log = folder / "lab.log"
     with log.open("wb") as output:
-        command = [sys.executable, "-m", "wirelab", "start", folder / "lessons", *options]
+        command = [python, "-m", "wirelab", "start", folder / "lessons", *options]
         server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + 120

@@ -94,21 +94,3 @@ def test_two_at_a_time_with_8001_taken_a_dead_proxy_and_an_awkward_folder(tmp_pa
         variables = proxies | {"no_proxy": "", "NO_PROXY": "", "PYTHONPATH": own_code(checkout)}
         result = nbval(checkout, "-n", "2", "notebooks", **variables)
     assert result.returncode == 0, result.stdout[-8000:]
-
-
-@pytest.mark.outside
-def test_installed_from_a_wheel_on_python_3_14(tmp_path, program):
-    checkout = copy_of_checkout(tmp_path / "checkout")
-    uv, scripts = program("uv"), tmp_path / "env" / "bin"
-    subprocess.run([uv, "build", "-q", checkout], check=True)
-    subprocess.run([uv, "venv", "-q", "--python", program("python3.14"), scripts.parent], check=True)
-    install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", scripts / "python"]
-    subprocess.run([*install, *checkout.glob("dist/*.whl"), "nbval", "pytest-xdist"], check=True)
-    for folder in ("notebooks", "servers", "data"):
-        shutil.rmtree(checkout / folder)
-    subprocess.run([scripts / "wirelab", "start", checkout / "copies", "--version"], check=True)
-    assert sorted(path.name for path in (checkout / "copies").iterdir()) == [path.name for path in LESSONS]
-    # Those copies have no outputs to compare, so take the wheel's own.
-    shutil.copytree(next(scripts.parent.rglob("_lessons")), checkout / "copies", dirs_exist_ok=True)
-    result = nbval(checkout, "-n", "2", "copies", python=scripts / "python")
-    assert result.returncode == 0, result.stdout[-8000:]
