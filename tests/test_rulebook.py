@@ -145,9 +145,8 @@ UNSEEN = {
     "stateless ids": [alone("tools/call", CALL), alone("tools/call", CALL)],
     "mirrored": [alone("tools/list", reply=LISTED), alone("tools/call", CALL, tool=MIRRORED)],
     "older revision": [opening("2025-03-26"), exchange(INITIALIZED, 202, headers=BARE)],
-    "a task": [asked("tools/call", CALL | {"task": {}}, task={"taskId": "1"})],
     "an extension": [
-        alone("tools/call", CALL, reply={"result": {"resultType": "task"}}, capabilities={"extensions": {"a.b/c": {}}})
+        alone("tools/call", CALL, reply={"result": {"resultType": "soon"}}, capabilities={"extensions": {"a.b/c": {}}})
     ],
     "null id in a refusal": [exchange(rpc("ping"), 404, {"id": None, "error": {"code": -32600, "message": "Gone"}})],
     "OAuth": [exchange(verb="GET", headers={"MCP-Protocol-Version": WITH_SESSION}), exchange(headers={}, sent=b"a=b")],

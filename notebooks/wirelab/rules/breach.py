@@ -2,11 +2,13 @@
 
 from enum import Enum
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 from wirelab.wire.client import STATELESS, WITH_SESSION
 
 HTTP, RPC, TOOL = "HTTP", "JSON-RPC", "tool"
 _HTTP = "basic/transports/streamable-http"
+_EXTENSION = "https://github.com/modelcontextprotocol/ext-{}/blob/main/specification/{}"
 
 
 class Section(Enum):
@@ -48,11 +50,13 @@ class Section(Enum):
     RESOURCES = ("server/resources#data-types",) * 2
     PAGES = ("server/utilities/pagination",) * 2
     ELICITATION = ("client/elicitation",) * 2
+    TASKS = "basic/utilities/tasks", _EXTENSION.format("tasks", "draft/tasks.md")
+    APPS = (_EXTENSION.format("apps", "2026-01-26/apps.mdx"),) * 2
 
     def link(self, stateless: bool = False) -> str:
         older, newer = self.value
-        place = f"{STATELESS}/{newer}" if newer and (stateless or not older) else f"{WITH_SESSION}/{older}"
-        return f"https://modelcontextprotocol.io/specification/{place}"
+        revision, place = (STATELESS, newer) if newer and (stateless or not older) else (WITH_SESSION, older)
+        return urljoin(f"https://modelcontextprotocol.io/specification/{revision}/", place)
 
 
 class Breach(NamedTuple):

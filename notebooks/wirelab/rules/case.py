@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,10 @@ import httpx
 from mcp_types.methods import SPEC_CLIENT_METHODS
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from wirelab.rules.task_life import TaskLife
 from wirelab.wire import Exchange, Message, parse_json
 from wirelab.wire.client import META, NAMED_BY, STATELESS, WITH_SESSION
+from wirelab.wire.extensions import TASK_NEWS, task_in, ui
 from wirelab.wire.frames import event_data, fields
 from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
@@ -47,6 +50,8 @@ class Session:
     # By method, since that list last began: each cursor that has been followed.
     cursors: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     listed: set[str] = field(default_factory=set)  # the tools' names, likewise
+    tasks: dict[str, TaskLife] = field(default_factory=dict)
+    apps: dict[str, Message] = field(default_factory=dict)  # each listed resource that has settings for hosts, by URI
 
 
 @dataclass
@@ -56,6 +61,7 @@ class Server:
     issues_ids: bool = False
     is_old_transport: bool = False
     was_stateless: bool = False  # in its last result
+    app_heard: set[str] | None = None  # if this is the host of an app: the methods that have passed since it began
 
 
 class Case:
@@ -71,11 +77,22 @@ class Case:
         self.is_request = bool(self.method) and "id" in self.request
         self.session_id: str | None = self.headers.get("mcp-session-id")
         self.version: str | None = self.headers.get("mcp-protocol-version")
-        self.stateless = self._is_stateless()
+        self.is_with_an_app = self._is_with_an_app()
+        self.stateless = not self.is_with_an_app and self._is_stateless()
         self.session = server.stateless if self.stateless else server.sessions[self.session_id]
         self.answer = next(filter(is_answer, self.messages), {})
         self.result, self.error = fields(self.answer.get("result")), fields(self.answer.get("error"))
         self.error_code = code if type(code := self.error.get("code")) is int else None
+        self.task = task_in(self.method, self.result)
+        task_id = self.params.get("taskId") if self.method.startswith("tasks/") else None
+        self.life = self.session.tasks.get(task_id) if isinstance(task_id, str) else None
+
+    def _is_with_an_app(self) -> bool:
+        """Whether this passed between an app and its host, and not between a client and a server."""
+        if self.http or VERSION_KEY in self.meta or self.server.sessions[None].revision or self.method == "initialize":
+            return False
+        methods = [self.method] if self.exchange.sent else [message.get("method") for message in self.messages]
+        return self.server.app_heard is not None or any(str(method).startswith("ui/") for method in methods)
 
     def _is_stateless(self) -> bool:
         if self.version == STATELESS:
@@ -162,6 +179,32 @@ class Case:
         return self.session.tools.get(name, {}) if self.method == "tools/call" and isinstance(name, str) else {}
 
     @property
+    def calls_may_be_tasks(self) -> bool:
+        """By the server's capabilities, in 2025-11-25."""
+        requests = fields(fields(fields(self.session.offered).get("tasks")).get("requests"))
+        return "call" in fields(requests.get("tools"))
+
+    @property
+    def task_support(self) -> object:
+        """Whether the tool that is called runs as a task, in 2025-11-25; None if that is not known."""
+        if self.tool and self.calls_may_be_tasks and not self.session.tools_change:
+            return fields(self.tool.get("execution")).get("taskSupport", "forbidden")
+        return None
+
+    @cached_property
+    def delivered(self) -> "Case | None":
+        """If a task delivers its result here, the call as it would have been with that for its answer."""
+        result = self.answer.get("result") if self.method == "tasks/result" and not self.stateless else None
+        if self.stateless and self.method == "tasks/get" and self.task.get("status") == "completed":
+            result = self.task.get("result")
+        if not isinstance(result, dict):
+            return None
+        call = copy(self)
+        call.method, call.params = "tools/call", self.life.call.params if self.life and self.life.call else {}
+        call.result, call.task, call.delivered = result | {"resultType": "complete"}, {}, None
+        return call
+
+    @property
     def call(self) -> str:
         """What a request has in common with its retry."""
         return repr((self.method, self.params.get(NAMED_BY.get(self.method, "")), self.params.get("arguments")))
@@ -197,6 +240,10 @@ def cases(exchanges: Iterable[Exchange]) -> Iterator[Case]:
 
 def _remember(case: Case) -> None:
     server, session, result = case.server, case.session, case.result
+    if case.is_with_an_app:
+        earlier = set() if case.method == "ui/initialize" else server.app_heard or set()
+        server.app_heard = earlier | {case.method, *(str(message.get("method")) for message in case.messages)}
+        return
     if case.method == "initialize" and isinstance(agreed := result.get("protocolVersion"), str):
         issued = case.reply_headers.get("mcp-session-id")
         server.issues_ids = issued is not None
@@ -218,6 +265,21 @@ def _remember(case: Case) -> None:
         session.interrupted[case.call] = case.request.get("id"), result.get("requestState")
     if case.method.endswith("/list"):
         _remember_page(case, session)
+    _remember_task(case, session)
+
+
+def _remember_task(case: Case, session: Session) -> None:
+    life, task = case.life, case.task
+    if isinstance(task_id := task.get("taskId"), str) and (case.method == "tools/call" or not life):
+        call = case.exchange if case.method == "tools/call" else None
+        life = session.tasks[task_id] = TaskLife(task, case.exchange, call)
+    # A stream's news may be later than exchanges that began after it, so only its questions are kept.
+    news = [fields(message.get("params")) for message in case.messages if message.get("method") in TASK_NEWS]
+    for state in [task, *news]:
+        if its_life := session.tasks.get(str(state.get("taskId"))):
+            its_life.questions |= fields(state.get("inputRequests"))
+    if life and "result" in case.answer:
+        life.note(case.exchange, task)
 
 
 def _remember_page(case: Case, session: Session) -> None:
@@ -232,3 +294,4 @@ def _remember_page(case: Case, session: Session) -> None:
         if not followed:
             session.listed.clear()
         session.listed.update(tools)
+    session.apps |= {str(item.get("uri")): item for item in entries(case.result.get("resources")) if ui(item)}

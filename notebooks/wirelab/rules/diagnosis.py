@@ -11,6 +11,7 @@ from wirelab.display.markup import AMBER, GREEN, GREY, RED, Note, visible
 from wirelab.rules import refusals
 from wirelab.rules.breach import RPC, Breach, Section
 from wirelab.rules.case import Case, cases, entries
+from wirelab.rules.extensions import app_messages, apps, task_words
 from wirelab.rules.methods import unknown_method
 from wirelab.rules.rulebook import breaches
 from wirelab.wire import Exchange, record
@@ -78,7 +79,8 @@ def verdict(case: Case) -> Explanation:
     except RecursionError:
         return Explanation(RPC, "the JSON is nested too deeply to tell what happened.", link=Section.MESSAGES.link())
     if client:
-        return Explanation(None, f"{outcome} A stricter server may refuse it: {client[0].text}", AMBER)
+        lead = "But" if client[0].section in (Section.TASKS, Section.APPS) else "A stricter server may refuse it:"
+        return Explanation(None, f"{outcome} {lead} {client[0].text}", AMBER)
     if server:
         return Explanation(None, f"{outcome} But {server[0].text}", AMBER)
     return Explanation(None, outcome, GREEN)
@@ -87,13 +89,9 @@ def verdict(case: Case) -> Explanation:
 def _what_went_wrong(case: Case, client: list[Breach], server: list[Breach]) -> Breach | None:
     if _declines_an_option(case):
         return None
-    if case.status >= 300 or (case.error_code is not None and "result" not in case.answer):
-        server = [refusals.cause(case, client), *server]
-    elif case.result.get("isError") is True:
-        server = [refusals.tool_error(case), *server]
-    if server:
-        return server[0]._replace(text=" Also, ".join(breach.text for breach in server[:FAULTS_TOLD]))
-    if case.answer or case.verb != "POST" or not case.exchange.sent:
+    if told := [*filter(None, [_refusal(case, client)]), *server][:FAULTS_TOLD]:
+        return told[0]._replace(text=" Also, ".join(breach.text for breach in told))
+    if case.answer or case.is_with_an_app or case.verb != "POST" or not case.exchange.sent:
         return None
     if not case.is_request and case.method and not case.method.startswith("notifications/"):
         text = "that message has no `id`, so it is a notification, and those get no answer. Give it an `id`."
@@ -105,6 +103,18 @@ def _what_went_wrong(case: Case, client: list[Breach], server: list[Breach]) -> 
         text = "the stream ended with no answer. The request may have been cancelled, or the server may have failed."
         return Breach(Section.POST, f"{text} Look in its log.")
     return None
+
+
+def _refusal(case: Case, client: list[Breach]) -> Breach | None:
+    if case.is_with_an_app:
+        return app_messages.refusal(case, client)
+    if case.status >= 300 or (case.error_code is not None and "result" not in case.answer):
+        return refusals.cause(case, client)
+    if (call := case.delivered or case).result.get("isError") is True:
+        # Some SDKs use a tool error to refuse a call that should, or should not, have asked for a task.
+        about_tasks = (breach for breach in client if breach.section is Section.TASKS and breach.signs)
+        return next(about_tasks, None) or refusals.tool_error(call)
+    return task_words.failure(case)
 
 
 def _declines_an_option(case: Case) -> bool:
@@ -125,6 +135,10 @@ def _still_open(case: Case) -> str | None:
 
 
 def _outcome(case: Case) -> str:
+    if case.is_with_an_app:
+        return app_messages.outcome(case)
+    if text := task_words.outcome(case) or apps.outcome(case):
+        return text
     if _declines_an_option(case):
         what = "has no stream of its own" if case.verb == "GET" else "ends its sessions itself"
         return f"the server {what} (405), which is allowed. Every message goes in a POST."

@@ -7,12 +7,10 @@ from difflib import get_close_matches
 from mcp_types.methods import CLIENT_NOTIFICATIONS, CLIENT_REQUESTS
 
 from wirelab.rules.case import Case
+from wirelab.rules.extensions.shapes import TASK_REQUESTS
 from wirelab.wire.client import STATELESS, WITH_SESSION
 
-SHAPES = {**CLIENT_REQUESTS, **CLIENT_NOTIFICATIONS}
-# The specification has these too, and the SDK's table does not.
-TASKS = ["tasks/get", "tasks/result", "tasks/cancel", "tasks/list", "notifications/tasks/status"]
-METHODS = [*SHAPES, *((method, WITH_SESSION) for method in TASKS)]
+SHAPES = {**CLIENT_REQUESTS, **CLIENT_NOTIFICATIONS, **TASK_REQUESTS}
 USES = {"tools": "tools/call", "prompts": "prompts/get", "resources": "resources/read"}
 USING = {"call", "get", "read", "run", "execute", "invoke", "fetch", "use"}
 
@@ -30,15 +28,17 @@ def nearest(name: str, names: Iterable[str]) -> str | None:
 def unknown_method(case: Case) -> str | None:
     """What to say if the revision in use has no such method."""
     revision, other = (STATELESS, WITH_SESSION) if case.stateless else (WITH_SESSION, STATELESS)
-    methods = [method for method, its_revision in METHODS if its_revision == revision]
+    methods = [method for method, its_revision in SHAPES if its_revision == revision]
     if not case.method or case.method in methods:
         return None
-    if case.stateless and case.method in ("tasks/get", "tasks/update", "tasks/cancel"):
-        return f"in {STATELESS} `{case.method}` is part of the Tasks extension, which this server lacks. Do without it."
-    if (case.method, other) in METHODS:
+    if case.method.startswith("ui/"):
+        return f"{case.code(case.method)} is for an app to send to its host, which must not pass it on to the server."
+    if (case.method, other) in SHAPES:
         instead = {
             "initialize": "There is no handshake: send the request that you want, or `server/discover`.",
             "resources/subscribe": "Use `subscriptions/listen`.",
+            "tasks/result": "Use `tasks/get`, which gives the result once the task has completed.",
+            "tasks/list": "Keep the id of each task that you are given.",
         }.get(case.method, f"Do without it, or speak {other}.")
         return f"`{case.method}` belongs to {other}, and this is a {case.revision} request. {instead}"
     match = _meant(case.method) or nearest(case.method, methods)

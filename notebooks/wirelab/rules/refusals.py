@@ -7,7 +7,9 @@ from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
 from wirelab.rules.breach import HTTP, RPC, TOOL, Breach, Section
 from wirelab.rules.case import Case, entries
+from wirelab.rules.extensions import task_words
 from wirelab.rules.methods import nearest, unknown_method
+from wirelab.rules.own_words import mentions, said, saying
 from wirelab.wire.client import STATELESS, WITH_SESSION
 from wirelab.wire.frames import fields
 
@@ -21,22 +23,6 @@ STATUSES = {
 }
 UNKNOWN_TOOL = re.compile(r"(MCP error \S+ )?(unknown tool|no such tool|tool (\S+ )?not found)", re.IGNORECASE)
 JUST_NOW = 60  # seconds, in which no server lets a session expire
-
-
-def _said(case: Case) -> str:
-    """The server's own words for it."""
-    if case.result.get("isError") is True:
-        blocks = entries(case.result.get("content"))
-        return case.quote(" ".join(text for block in blocks if isinstance(text := block.get("text"), str)), 500)
-    return "" if case.is_page else case.quote(case.error.get("message", case.exchange.received))
-
-
-def _saying(case: Case) -> str:
-    return f' It says: "{said}"' if (said := _said(case)) else ""
-
-
-def _mentions(case: Case, pattern: str) -> bool:
-    return bool(re.search(pattern, _said(case), re.IGNORECASE))
 
 
 def challenge(header: str) -> dict[str, str]:
@@ -69,16 +55,18 @@ def cause(case: Case, broken: list[Breach]) -> Breach:
     if case.status == 400 and (found := _wrong_conversation(case)):
         return found
     if code == -32020:
-        text = f"a header that must repeat part of the body is missing, or differs.{_saying(case)}"
+        text = f"a header that must repeat part of the body is missing, or differs.{saying(case)}"
         return Breach(Section.HEADERS, text, HTTP)
     if case.method == "notifications/initialized" and not case.is_request and not broken and case.status < 500:
         text = "the server refused a sound notification. One has no `id`, and gets 202 with no body."
-        return Breach(Section.POST, text + _saying(case), HTTP if case.status >= 300 else RPC)
+        return Breach(Section.POST, text + saying(case), HTTP if case.status >= 300 else RPC)
+    if about_a_task := task_words.refusal(case):
+        return Breach(Section.TASKS, about_a_task)
     if code is not None and (case.status < 300 or code in (-32601, -32602, -32603, -32042)):
         return _rpc_error(case)
     if case.status >= 500:
-        return Breach(Section.ENDPOINT, f"the server failed ({case.status}). {IN_THE_LOG}{_saying(case)}", HTTP)
-    text = f"the server refused ({case.status}), and the exchange does not tell why.{_saying(case)}"
+        return Breach(Section.ENDPOINT, f"the server failed ({case.status}). {IN_THE_LOG}{saying(case)}", HTTP)
+    text = f"the server refused ({case.status}), and the exchange does not tell why.{saying(case)}"
     if case.status == 403 and "authorization" not in case.headers:
         text += " If it wants a token, it must answer 401, or no host will offer to sign in."
     return Breach(Section.ENDPOINT, text, HTTP)
@@ -95,7 +83,7 @@ def _at_the_door(case: Case) -> Breach | None:
     elif status == 403 and asked.get("error") == "insufficient_scope":
         scope = f"the scope {case.code(asked['scope'])}" if "scope" in asked else "a wider scope"
         section, text = Section.TOKENS, f"the token is valid, but does not allow this (403). Get one with {scope}."
-    elif status == 421 or (status in (400, 403) and _mentions(case, r"\bhost( header|:|$)|(invalid|allowed) host")):
+    elif status == 421 or (status in (400, 403) and mentions(case, r"\bhost( header|:|$)|(invalid|allowed) host")):
         section = Section.ORIGIN
         text = (
             f"the server does not answer to {case.code('Host: ' + case.headers.get('host', ''))} ({status}). "
@@ -139,13 +127,13 @@ def _redirect(case: Case) -> str:
 def _is_wrong_path(case: Case) -> bool:
     if case.session.revision:
         return False  # the session was opened at this very path
-    return case.status != 404 or case.is_page or (case.url.path != "/mcp" and not _mentions(case, "session"))
+    return case.status != 404 or case.is_page or (case.url.path != "/mcp" and not mentions(case, "session"))
 
 
 def _is_lost_session(case: Case) -> bool:
     if case.status == 404:
         return case.error_code != -32601
-    return case.status == 400 and _mentions(case, "(valid|unknown) session|session not found")  # 400, for 404
+    return case.status == 400 and mentions(case, "(valid|unknown) session|session not found")  # 400, for 404
 
 
 def _lost_session(case: Case) -> str:
@@ -174,31 +162,31 @@ def _unauthorized(case: Case, asked: dict[str, str]) -> str:
 def _wrong_conversation(case: Case) -> Breach | None:
     section = Section.SESSIONS
     if case.stateless:
-        if case.error_code in (-32020, -32602) or not _mentions(case, "session|initiali|version"):
+        if case.error_code in (-32020, -32602) or not mentions(case, "session|initiali|version"):
             return None
         section = Section.VERSIONS
         text = f"this is a sound {STATELESS} request, so the server seems to be older. Begin with `initialize`."
     elif case.method == "initialize":
         if case.session_id is not None:
             text = "`initialize` opens a new session, so it goes without an `Mcp-Session-Id` header."
-        elif _mentions(case, "version"):
+        elif mentions(case, "version"):
             return _refused_revision(case)
-        elif _mentions(case, "already"):
-            text = f"the server takes one client only. Give each session a transport of its own.{_saying(case)}"
-        elif _mentions(case, "session"):
-            text = f"the server wants a session id before it has issued one. Let `initialize` in.{_saying(case)}"
+        elif mentions(case, "already"):
+            text = f"the server takes one client only. Give each session a transport of its own.{saying(case)}"
+        elif mentions(case, "session"):
+            text = f"the server wants a session id before it has issued one. Let `initialize` in.{saying(case)}"
         else:
             return None
-    elif _mentions(case, "version"):
+    elif mentions(case, "version"):
         section = Section.VERSION_HEADER
-        text = f"the server wants another `MCP-Protocol-Version`: send the one that it agreed to.{_saying(case)}"
+        text = f"the server wants another `MCP-Protocol-Version`: send the one that it agreed to.{saying(case)}"
         if case.version == case.session.revision is not None:
             text = f"the server refuses {case.code(case.version)}, which it agreed to. Agree only to what it speaks."
-    elif case.session_id or not _mentions(case, "session|initiali|^$"):
+    elif case.session_id or not mentions(case, "session|initiali|^$"):
         return None
     elif case.session.revision and not case.server.issues_ids:
         text = "the server wants a session, and its reply to `initialize` had no `Mcp-Session-Id`."
-        text += f" Send that header, and see that no proxy drops it.{_saying(case)}"
+        text += f" Send that header, and see that no proxy drops it.{saying(case)}"
     else:
         trap = " (the id on this refusal leads nowhere)" if "mcp-session-id" in case.reply_headers else ""
         text = (
@@ -211,17 +199,17 @@ def _wrong_conversation(case: Case) -> Breach | None:
 def _refused_revision(case: Case) -> Breach:
     asked = case.code(case.params.get("protocolVersion"))
     text = f"the server refused the revision {asked}. It must answer with one that it speaks, for the client to weigh."
-    return Breach(Section.VERSIONS, text + _saying(case), HTTP if case.status >= 300 else RPC)
+    return Breach(Section.VERSIONS, text + saying(case), HTTP if case.status >= 300 else RPC)
 
 
 def _rpc_error(case: Case) -> Breach:
     code, method, section = case.error_code, case.code(case.method), Section.RESPONSES
-    absent = code == -32002 or _mentions(case, "unknown (resource|prompt)|not found")
+    absent = code == -32002 or mentions(case, "unknown (resource|prompt)|not found")
     if code == -32042:
         urls = [case.code(asked.get("url")) for asked in entries(fields(case.error.get("data")).get("elicitations"))]
         section = Section.ELICITATION
         text = f"the user must visit a URL first (-32042). Show them {' and '.join(urls[:3]) or 'it'}, then call again."
-    elif (code == -32601 or (code in (-32600, -32602) and "tasks/" not in case.method)) and unknown_method(case):
+    elif code in (-32600, -32601, -32602) and unknown_method(case):
         text = unknown_method(case) or ""
     elif names_no_tool(case):
         section, text = Section.TOOL_ERRORS, _unknown_tool(case)
@@ -230,7 +218,7 @@ def _rpc_error(case: Case) -> Breach:
         text = f"{method} is a real method, but this server does not offer it. Its `capabilities` say what it does."
         if case.method in ("initialize", "server/discover"):
             text = f"the server has no {method} (-32601). Begin in the other revision, if it is an MCP server at all."
-    elif "requestState" in case.params and _mentions(case, "request.?state"):
+    elif "requestState" in case.params and mentions(case, "request.?state"):
         section = Section.ROUND_TRIPS
         text = (
             "the server refused the `requestState`: it has expired, was altered, or belongs to another call or server. "
@@ -241,39 +229,39 @@ def _rpc_error(case: Case) -> Breach:
         text = f"the server has no resource {uri}. See `resources/list` and `resources/templates/list`."
     elif absent and case.method == "prompts/get":
         text = f"the server has no prompt {case.code(case.params.get('name'))}. See `prompts/list`."
-    elif case.method == "initialize" and _mentions(case, "version"):
+    elif case.method == "initialize" and mentions(case, "version"):
         return _refused_revision(case)
     elif "cursor" in case.params and code == -32602:
         section = Section.PAGES
         text = "the server refused the `cursor`. Send back a `nextCursor` untouched, or start again with none."
     elif code in (-32600, -32602) and case.is_request and "params" not in case.request:
-        text = f"the server refused {method} ({code}), which may be sent with no `params`, as here.{_saying(case)}"
+        text = f"the server refused {method} ({code}), which may be sent with no `params`, as here.{saying(case)}"
     elif code == -32602:
-        text = f"{method} is well formed, but the server refused a value in `params` (-32602).{_saying(case)}"
+        text = f"{method} is well formed, but the server refused a value in `params` (-32602).{saying(case)}"
     elif code == -32603:
-        text = f"the server failed while handling {method} (-32603). {IN_THE_LOG}{_saying(case)}"
+        text = f"the server failed while handling {method} (-32603). {IN_THE_LOG}{saying(case)}"
     else:
-        text = f"the server answered with error {code}, and the exchange does not tell why.{_saying(case)}"
+        text = f"the server answered with error {code}, and the exchange does not tell why.{saying(case)}"
     return Breach(section, text)
 
 
 def tool_error(case: Case) -> Breach:
-    said = _said(case)
+    words = said(case)
     if names_no_tool(case):
         text = f"{_unknown_tool(case)} (The specification lists this as a JSON-RPC error; this server uses `isError`.)"
-    elif re.fullmatch(r"(Error (executing|calling) tool \S+)?", said):
-        text = f'the tool failed, and says only "{said}". {IN_THE_LOG}'
+    elif re.fullmatch(r"(Error (executing|calling) tool \S+)?", words):
+        text = f'the tool failed, and says only "{words}". {IN_THE_LOG}'
     elif "arguments" not in case.params and set(case.params) - {"name", "_meta"}:
-        text = f'the tool got no arguments: they go inside `params.arguments`. It says: "{said}"'
+        text = f'the tool got no arguments: they go inside `params.arguments`. It says: "{words}"'
     else:
-        text = f'the call arrived, and the tool refused it with a message for the model to act on: "{said}"'
+        text = f'the call arrived, and the tool refused it with a message for the model to act on: "{words}"'
     return Breach(Section.TOOL_ERRORS, text, TOOL)
 
 
 def names_no_tool(case: Case) -> bool:
     failed = case.error or case.result.get("isError") is True
     is_call = case.method == "tools/call" and isinstance(case.params.get("name"), str)
-    return bool(is_call and failed and UNKNOWN_TOOL.match(_said(case)))
+    return bool(is_call and failed and UNKNOWN_TOOL.match(said(case)))
 
 
 def _unknown_tool(case: Case) -> str:

@@ -16,6 +16,7 @@ from wirelab.rules.schemas import against_shape
 from wirelab.rules.syntax import envelope, is_meant_as_message
 from wirelab.wire import Message
 from wirelab.wire.client import META, STATELESS, WITH_SESSION
+from wirelab.wire.extensions import APPS, TASKS, extensions
 from wirelab.wire.frames import fields
 from wirelab.wire.lines import is_answer
 
@@ -51,7 +52,7 @@ def breaches(case: Case) -> Iterator[Breach]:
     if case.answer:
         yield from _pairing(case)
     if case.is_request and isinstance(case.answer.get("result"), dict):
-        yield from _result(case)
+        yield from _result(case.delivered or case)
     if case.stateless and (instead := RETIRED_CODES.get(case.error_code or 0)):
         yield Breach(Section.ERROR_CODES, f"{STATELESS} forbids error {case.error_code}. Send {instead}.")
 
@@ -87,17 +88,17 @@ def _own_message(case: Case, method: str, message: Message) -> Iterator[Breach]:
         text = f"the server sent the request {case.code(method)}."
         yield Breach(Section.ROUND_TRIPS, f"{text} In {STATELESS} it must ask in an `input_required` result.")
     elif "id" in message:
-        yield from _undeclared(case, method, fields(message.get("params")))
+        yield from undeclared(case, case.declared, method, fields(message.get("params")))
     if (shape := SHAPES.get((method, case.revision))) and isinstance(message.get("params", {}), dict):
         complaint = f"the server's `{method}` does not fit its schema"
         yield from against_shape(case, shape, message | {"jsonrpc": "2.0", "id": 0}, complaint)
 
 
-def _undeclared(case: Case, method: object, params: Message) -> Iterator[Breach]:
-    if case.declared is None or not isinstance(method, str) or not (needed := NEEDS.get(method)):
+def undeclared(case: Case, declared: Message | None, method: object, params: Message) -> Iterator[Breach]:
+    if declared is None or not isinstance(method, str) or not (needed := NEEDS.get(method)):
         return
-    if needed not in case.declared or (params.get("mode") == "url" and "url" not in fields(case.declared[needed])):
-        name = f"{needed}.url" if needed in case.declared else needed
+    if needed not in declared or (params.get("mode") == "url" and "url" not in fields(declared[needed])):
+        name = f"{needed}.url" if needed in declared else needed
         text = f"the server asks for `{method}`, and this client did not declare `{name}`."
         yield Breach(Section.CAPABILITIES, f"{text} Look at the client's capabilities first, and do without or refuse.")
 
@@ -108,7 +109,7 @@ def _progress(case: Case) -> Iterator[Breach]:
 
     token = case.meta.get("progressToken")
     reports = sent("notifications/progress") if case.is_request else []
-    if token is None and reports:
+    if token is None and reports and not (case.session.tasks or case.method.startswith("tasks/")):  # its call's holds
         yield Breach(
             Section.PROGRESS, "the server reports progress, and the request has no `progressToken`. Send none."
         )
@@ -134,12 +135,12 @@ def _result(case: Case) -> Iterator[Breach]:
         return  # a revision whose schema is not known here
     if case.stateless and "resultType" not in result and case.session.offered is None:
         revision = WITH_SESSION  # an older server may answer without noticing which revision was asked for
+    if case.task:
+        return  # which has rules of its own
     if kind not in ("complete", "input_required"):
-        if not fields(case.declared).get("extensions"):
-            text = f"`resultType` is {case.code(kind)}, and the client declared no extension. Send `complete`."
+        if not extensions(case.declared).keys() - {TASKS, APPS}:
+            text = f"`resultType` is {case.code(kind)}, which no extension of this client's defines. Send `complete`."
             yield Breach(Section.RESPONSES, text)
-        return
-    if "task" in case.params and "task" in result:
         return
     shape = SERVER_RESULTS.get((case.method, revision))
     finished, *interrupted = get_args(shape) or [shape]
@@ -166,7 +167,7 @@ def _interruption(case: Case, may_ask: bool) -> Iterator[Breach]:
             Section.ROUND_TRIPS, "an `input_required` result needs `inputRequests` or `requestState`. Add one."
         )
     for question in map(fields, fields(case.result.get("inputRequests")).values()):
-        yield from _undeclared(case, question.get("method"), fields(question.get("params")))
+        yield from undeclared(case, case.declared, question.get("method"), fields(question.get("params")))
 
 
 def _parts(case: Case) -> Iterator[Breach]:

@@ -32,6 +32,8 @@ def breaches(case: Case) -> Iterator[Breach]:
         if case.stateless and case.is_request:
             yield from _self_description(case)
         yield from (found._replace(signs=(*MALFORMED, -32603)) for found in _contents(case))
+        if case.method.startswith("ui/"):
+            yield Breach(Section.APPS, unknown_method(case) or "", RPC, (*MALFORMED, -32601))
     if case.http and body is not None and not case.stateless and case.method != "initialize":
         yield from _version_header(case)
     if case.http and "access_token" in case.url.params:

@@ -7,13 +7,15 @@ from typing import Literal
 from wirelab.rules import framing, history, replies, requests
 from wirelab.rules.breach import Breach, Section, warning
 from wirelab.rules.case import Case, cases
+from wirelab.rules.extensions import app_messages, apps, task_replies, task_requests
 from wirelab.wire import Exchange
 
 Side = Literal["client", "server"]
 RULES = {
-    "client": (requests.breaches, history.client_breaches),
-    "server": (framing.breaches, replies.breaches, history.server_breaches),
+    "client": (requests.breaches, history.client_breaches, task_requests.breaches),
+    "server": (framing.breaches, replies.breaches, history.server_breaches, task_replies.breaches, apps.breaches),
 }
+RULES_WITH_AN_APP = {"client": (app_messages.app_breaches,), "server": (app_messages.host_breaches,)}
 SIDES: tuple[Side, Side] = ("client", "server")
 
 
@@ -29,7 +31,7 @@ class Finding:
 def breaches(case: Case, side: Side) -> list[Breach]:
     found: list[Breach] = []
     try:
-        for rules in RULES[side]:
+        for rules in RULES_WITH_AN_APP[side] if case.is_with_an_app else RULES[side]:
             found += rules(case)
     except RecursionError:
         found.append(warning(Section.MESSAGES, "the JSON is nested too deeply to be judged. Flatten it."))

@@ -10,6 +10,7 @@ from wirelab.rules.case import Case, entries
 from wirelab.rules.poison import suspicions
 from wirelab.rules.schemas import compiled, misfits
 from wirelab.wire import Message
+from wirelab.wire.extensions import ui
 from wirelab.wire.frames import fields
 
 
@@ -61,6 +62,7 @@ def _output(case: Case) -> Iterator[Breach]:
     if (
         result.get("structuredContent") not in (None, {}, {"result": []}, {"result": None})
         and result.get("content") == []
+        and not ui(case.tool)  # Apps has a rule of its own
     ):
         text = "the result has `structuredContent` and an empty `content`, so some hosts show the model nothing."
         yield warning(Section.TOOL_RESULTS, f"{text} Repeat it as JSON in a text block.", TOOL)

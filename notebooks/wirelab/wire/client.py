@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from wirelab.wire import Message, record
+from wirelab.wire.extensions import TASK_METHODS
 from wirelab.wire.frames import fields
 from wirelab.wire.quoting import brief
 from wirelab.wire.secrets import Secrets
@@ -20,6 +21,7 @@ CLIENT = {"name": "wirelab", "version": "1.0"}
 HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 # The parameter that a 2026-07-28 request repeats in its Mcp-Name header.
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+NAMED_BY |= dict.fromkeys(TASK_METHODS, "taskId")
 
 
 def rpc(method: str, params: Message | None = None, id: int | str | None = 1) -> Message:
