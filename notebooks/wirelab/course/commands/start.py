@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
     news = update(folder)
     print(f"Your lessons are in {folder}", *news, sep="\n", flush=True)
     command = [
-        *(sys.executable, "-P", "-m", "jupyterlab"),
+        *(sys.executable, "-P", "-m", lab.__name__),
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{left_off(folder).file}",
         *options.command,
