@@ -1,6 +1,7 @@
 """The `travel-mcp` command. Heavy imports wait until the arguments are known to be good."""
 
 import argparse
+import gc
 import io
 import re
 import sys
@@ -100,6 +101,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can spell Łódź
     try:
         if options.command == "serve":
+            gc.disable()  # until `run_loop`: imports make many objects and no garbage
             from travel_mcp.serving.serve import run
         elif options.command == "load":
             from travel_mcp.loading.load import run

@@ -70,7 +70,7 @@ def service_app(arguments: list[str], port: int) -> "ASGIApp":
 
 def main() -> None:
     report = take_over_pipes()
-    gc.disable()  # imports make many objects and no garbage
+    gc.disable()  # until it serves: imports make many objects and no garbage
     from travel_mcp.serving import listening
 
     listening.log_to_stderr()
@@ -84,8 +84,6 @@ def main() -> None:
         app = file_app(Path(target[0]), f"http://{LOOPBACK}:{port}")
     else:
         app = service_app(target, port)
-    gc.freeze()  # before enabling, or the first collection would visit every object made so far
-    gc.enable()
 
     def ready() -> None:
         os.write(report, b"%d\n" % port)

@@ -27,6 +27,7 @@ def listen(host: str, port: int) -> socket.socket:
 def run_loop(main: Coroutine[None, None, None]) -> None:
     """`asyncio.run`, on uvloop where there is one."""
     gc.freeze()  # what start-up built is there for good: spare the collector from visiting it
+    gc.enable()
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(main)
 
