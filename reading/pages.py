@@ -13,6 +13,7 @@ from pygments.lexer import bygroups, inherit, this, using
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, String
 from sphinx.application import Sphinx
+from sphinx.search.en import SearchEnglish
 from sphinx.util.docutils import SphinxDirective
 
 from wirelab.course.checking import find
@@ -82,6 +83,15 @@ class CellLexer(PythonLexer):
     }
 
 
+class WireEnglish(SearchEnglish):
+    """Search for `Mcp-Session-Id` or `tools/call` as one word: their parts are on nearly every page."""
+
+    js_splitter_code = r"function splitQuery(query) { return query.match(/[\p{L}\d_]+([-\/][\p{L}\d_]+)*/gu) ?? [] }"
+
+    def split(self, input: str) -> list[str]:
+        return [*super().split(input), *re.findall(r"\w+(?:[-/]\w+)+", input)]
+
+
 class Diagram(SphinxDirective):
     has_content = True
 
@@ -107,6 +117,7 @@ def setup(app: Sphinx) -> None:
             app.add_js_file("diagrams.js")
 
     app.add_lexer("cell", CellLexer)
+    app.add_search_language(WireEnglish)
     app.add_directive("mermaid", Diagram)
     app.connect("source-read", read)
     app.connect("html-page-context", choose_files)

@@ -164,8 +164,10 @@ def test_a_reader_finds_a_lesson_and_opens_a_drawer_and_a_hint(reader):
     page = reader.page
     page.goto(reader.url)
     page.locator(".nav-overlay-icon").click()
-    page.get_by_placeholder("Search").fill("handshake")
+    page.get_by_placeholder("Search").fill("Mcp-Session-Id")
     page.keyboard.press("Enter")
+    page.get_by_text("Search finished").wait_for()
+    assert "01 · The data layer" not in page.locator("#search-results").inner_text()
     page.locator("#search-results").get_by_role("link", name="03 · Open a session").first.click()
     page.wait_for_url("**/03_*")
     for title, inside in [("curl for bash", "curl -i"), ("Hint for 03.1", "json.loads"), ("Solution to 03.1", "def ")]:
