@@ -10,6 +10,7 @@ import nbformat
 from docutils import nodes
 from nbformat.v4 import new_markdown_cell
 from pygments.lexer import bygroups, inherit, this, using
+from pygments.lexers.html import HtmlLexer
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, String
 from sphinx.application import Sphinx
@@ -72,10 +73,11 @@ def lesson_page(lesson: Lesson, stored: str) -> str:
 
 
 class CellLexer(PythonLexer):
-    """Python, also under `%%writefile`, and in the string in which a solution holds a whole file."""
+    """Python, which may hold a whole file: under `%%writefile`, or in a solution's `source`."""
 
     tokens = {
         "root": [
+            (r"\A(%%.*\.html.*\n)([\s\S]*)", bygroups(Comment.Special, using(HtmlLexer))),
             (r"\A%%.*\n", Comment.Special),
             (r"^(source = )('''\n)([\s\S]*?)(^''')", bygroups(using(this), String, using(this), String)),
             inherit,
