@@ -12,7 +12,7 @@ import pytest
 from tests.calls import call, rows
 from tests.course import kernel
 from wirelab import start_server, start_service
-from wirelab.processes.background import StartError
+from wirelab.processes.background import StartError, launch_server
 
 SERVER = "from mcp.server import MCPServer\nserver = MCPServer('S')\nserver.add_tool(lambda: {}, name='f')\n"
 
@@ -57,6 +57,20 @@ def test_a_file_is_restarted_only_when_it_changes_and_may_print_and_run(http, tm
         before = server.pid
         (tmp_path / "table.csv").write_text("id")
         assert start_server(file).pid != before
+    finally:
+        server.stop()
+
+
+def test_a_head_start_is_taken_up_unless_it_has_failed(tmp_path):
+    file, needed = tmp_path / "app.py", tmp_path / "needed"
+    file.write_text(f"open({str(needed)!a}).close()\n{SERVER.format(1)}")
+    server = launch_server(file)
+    try:
+        assert eventually(lambda: not server._is_alive())
+        needed.touch()
+        launched = launch_server(file).pid
+        assert not server.running
+        assert start_server(file).pid == launched and server.running
     finally:
         server.stop()
 

@@ -17,7 +17,7 @@ from wirelab.course.trial import code
 from wirelab.course.verdicts import CannotCheck, NotAttempted, NotYet
 from wirelab.exercises.cursors import require_duckdb_with_cursors
 from wirelab.exercises.own_requests import ask
-from wirelab.processes.background import StartError, start_server
+from wirelab.processes.background import StartError, launch_server, start_server
 from wirelab.processes.scratch import new_folder
 from wirelab.wire import Exchange, Message
 from wirelab.wire.quoting import brief
@@ -37,9 +37,11 @@ def project_folder(project: object) -> Path:
 
 def on_two_timetables(project: object) -> Iterator["Service"]:
     folder = project_folder(project)
+    copy = _copy_of(tuple((file.name, file.read_bytes()) for file in sorted(folder.glob("*.py"))))
+    if not launch_server(folder / "trains.py").running:
+        launch_server(copy)  # the two then start side by side
     yield Service(folder / "trains.py")
-    sources = tuple((file.name, file.read_bytes()) for file in sorted(folder.glob("*.py")))
-    yield Service(_copy_of(sources), is_made_up=True)
+    yield Service(copy, is_made_up=True)
     require_duckdb_with_cursors(folder)
 
 

@@ -34,6 +34,7 @@ class Server:
         self._target: list[str] = []
         self._source: object = None
         self._process: subprocess.Popen[bytes] | None = None
+        self._is_ready = False
         self._log_file = new_folder("logs") / "server.log"
         self._recording = Recording(self._log_file.with_name("traffic.jsonl"))
 
@@ -50,6 +51,9 @@ class Server:
 
     @property
     def running(self) -> bool:
+        return self._is_ready and self._is_alive()
+
+    def _is_alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
     @property
@@ -84,7 +88,10 @@ class Server:
         self._target, self._source = target, source
 
     def _spawn(self) -> None:
+        if self._is_alive():
+            return
         self.stop()
+        self._is_ready = False
         command = [sys.executable, "-P", "-u", "-X", "utf8", "-m", "wirelab.processes.child"]
         command += [str(self.port), str(self._recording.path), *self._target]
         # A file, because a pipe that nobody reads fills up and hangs the server.
@@ -108,7 +115,7 @@ class Server:
             first = next((n for n, line in enumerate(lines) if f'"{self._target[0]}"' in line), 0)
             cause = "\n".join(lines[first:][-30:]) or f"It said nothing, and was given {START_SECONDS} seconds."
             raise StartError(f"{self.name} did not start.\n{cause}")
-        self.port = int(reported)
+        self.port, self._is_ready = int(reported), True
 
 
 def _start(servers: Sequence[Server], quiet: bool = False) -> None:
@@ -173,13 +180,20 @@ def start_service(
 
 def start_server(file: Path | str, *, name: str | None = None, quiet: bool = False) -> Server:
     """Serve the MCP server in a Python file: afresh, if that or a Python or CSV file beside it has changed."""
+    server = launch_server(file, name=name)
+    _start([server], quiet)
+    return server
+
+
+def launch_server(file: Path | str, *, name: str | None = None) -> Server:
+    """Give a later `start_server` a head start. This does not wait, and only that call makes the server `running`."""
     path = Path(file).resolve()
     if path.suffix != ".py" or not path.is_file():
         raise StartError(f"{path} is not a Python file. Has the cell that writes it been run?")
     server = _named(name or path.name, 0)
     tables = {table: (table.stat().st_size, table.stat().st_mtime_ns) for table in path.parent.glob("*.csv")}
     server._aim([str(path)], (tables, {module: module.read_bytes() for module in path.parent.glob("*.py")}))
-    _start([server], quiet)
+    server._spawn()
     return server
 
 
