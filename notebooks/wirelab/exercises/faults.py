@@ -8,10 +8,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent
 from pydantic_core import ValidationError, to_json
 
+call_tool = MCPServer.call_tool  # the sound one, so that each bug takes the place of the last
+
 
 def plant(fault: str, witness: str) -> None:
     """Spoil `cerca_treni` on every server in this process, however it was written. A call creates `witness`."""
-    call_tool = MCPServer.call_tool
 
     async def spoiled(server: MCPServer[Any], name: str, *rest: Any, **options: Any) -> Any:
         if name != "cerca_treni":
