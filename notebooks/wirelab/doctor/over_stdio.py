@@ -59,6 +59,7 @@ class Process:
         self.stderr: deque[bytes] = deque(maxlen=64)
         self.size = self.count = 0
         self.is_silent = self.is_flooding = self.garbled_an_answer = False
+        self.grace = 1.0  # seconds for the real answer to follow what may have been only a log of it
         self.readers = [Thread(target=read, daemon=True) for read in (self._read_stdout, self._read_stderr)]
         for reader in self.readers:
             reader.start()
@@ -89,6 +90,8 @@ class Process:
                 self.unended.clear()
                 self.lines.from_server(line, time.time())
                 self.garbled_an_answer |= _is_welcome(line)
+                if _is_welcome(line) and "result" in fields(parse_json(line[line.find(b"{") :])):
+                    self.grace = 0.25  # the answer is made, so there is nothing left to do but write it
                 if reply := reply_to(fields(parse_json(line))):
                     self.write(reply)
             self.unended += rest
@@ -117,7 +120,7 @@ class Process:
             is_first = exchange.method == "initialize"
             self.news.wait_for(lambda: is_over() or (is_first and self.garbled_an_answer), seconds)
             if is_first and self.garbled_an_answer:
-                self.news.wait_for(is_over, 1)
+                self.news.wait_for(is_over, self.grace)
 
     def end(self) -> bool:
         """Close its stdin, then end it and all that it started. True if it had left by itself."""
