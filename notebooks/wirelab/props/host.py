@@ -18,7 +18,7 @@ from mcp.types import Implementation, TextContent
 from wirelab.display.markup import AMBER, GREEN, Note
 from wirelab.processes.scratch import scratch_folder
 
-START_SECONDS, CALL_SECONDS = 10, 3
+START_SECONDS, CALL_SECONDS = 10, 1
 LEAD = "The host says:"
 
 logging.getLogger("mcp.client.stdio").disabled = True  # a host keeps its log to itself
