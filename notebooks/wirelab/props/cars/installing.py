@@ -2,27 +2,27 @@
 
 import os
 import site
-import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
+
+import installer
+from hatchling.builders.wheel import WheelBuilder
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+from installer.utils import get_launcher_kind
 
 from wirelab.display.markup import PlainError
 from wirelab.processes.scratch import new_folder
 
 
-def _run(*command: str | Path, cwd: Path | None = None) -> None:
-    done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", errors="replace")
-    if done.returncode:
-        raise PlainError(f"{command[2]} failed: {done.stderr.strip().splitlines()[-1]}")
-
-
 def build(project: Path) -> Path:
     """The project's wheel, in a scratch folder."""
-    dist = new_folder("wheels")
-    _run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", dist, cwd=project)
-    return next(dist.glob("*.whl"))
+    try:
+        [wheel] = WheelBuilder(str(project)).build(directory=str(new_folder("wheels")))
+    except (OSError, TypeError, ValueError) as error:
+        raise PlainError(f"hatchling could not build {project}: {error}") from error
+    return Path(wheel)
 
 
 def install(wheel: Path) -> Path:
@@ -33,5 +33,7 @@ def install(wheel: Path) -> Path:
     borrowed = "".join(f"import site; site.addsitedir({folder!a})\n" for folder in site.getsitepackages())
     Path(paths["purelib"], "borrowed.pth").write_text(borrowed, encoding="ascii")
     scripts, suffix = Path(paths["scripts"]), sysconfig.get_config_var("EXE")
-    _run(scripts / f"python{suffix}", "-m", "installer", "--no-compile-bytecode", wheel)
+    destination = SchemeDictionaryDestination(paths, str(scripts / f"python{suffix}"), get_launcher_kind())
+    with WheelFile.open(wheel) as source:
+        installer.install(source, destination, {})
     return scripts / f"carhire{suffix}"

@@ -17,7 +17,7 @@ from wirelab.course.copies import copy_if_missing
 from wirelab.course.evidence import last_exception
 from wirelab.display.source import LANGUAGES, Listing
 from wirelab.exercises.own_requests import own_client
-from wirelab.processes.background import Server, StartError, start_server
+from wirelab.processes.background import Server, StartError, launch_server, start_server
 from wirelab.processes.scratch import new_folder, scratch_folder
 
 # The files in these two end in .in, because they are the learner's code and no part of this package.
@@ -29,6 +29,7 @@ MODULES = {
 }
 FILES = {lesson: [f"carhire/{name}.py" for name in names.split()] for lesson, names in MODULES.items()}
 FILES[21] += ["pyproject.toml", "README.md", "server.json", "nginx.conf", "ci.sh"]
+OURS = "Ours ({})"
 ENTRIES = {19: "carhire.server:create_server", 20: "carhire.protected:create_server", 21: "carhire.web:create_app"}
 
 
@@ -100,11 +101,15 @@ def filled_in(project: Path, lesson: int) -> Path:
     return folder
 
 
-def start_reloader(name: str) -> Server:
-    """A process that serves whichever project is loaded into it."""
+def _reloader(name: str) -> Path:
     copy = scratch_folder(name) / "reloader.py"
     copy_if_missing(Path(__file__).with_name(copy.name), copy)
-    return start_server(copy, name=name, quiet=True)
+    return copy
+
+
+def start_reloader(name: str) -> Server:
+    """A process that serves whichever project is loaded into it."""
+    return start_server(_reloader(name), name=name, quiet=True)
 
 
 def load(server: Server, project: Path, lesson: int, env: dict[str, str]) -> None:
@@ -135,6 +140,12 @@ def serve(project: Path | str, lesson: int, name: str = "Yours") -> Server:
 _ours = cache(finished_project)
 
 
+def warm_up(*lessons: int) -> None:
+    """Launch the processes that `serve_ours` will want for these lessons, without waiting for them."""
+    for name in map(OURS.format, lessons):
+        launch_server(_reloader(name), name=name)
+
+
 def serve_ours(lesson: int) -> Server:
     """Serve the project as it is when this lesson's exercises are done."""
-    return serve(_ours(), lesson, f"Ours ({lesson})")
+    return serve(_ours(), lesson, OURS.format(lesson))
