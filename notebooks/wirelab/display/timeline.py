@@ -17,6 +17,7 @@ Level = Literal["Fault", "Warning", "Refused", "Note"]
 COLOURS = {"Fault": RED, "Warning": AMBER, "Refused": AMBER, "Note": BLUE}
 CELL_ROWS, PAGE_ROWS = 100, 2000  # and as many again of the later rows that have a remark
 LOG_LINES = 40
+INDENT = " " * 17
 _SMALL = "font-size:12px;background-color:transparent"
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -51,6 +52,8 @@ class Row:
     number: int = 0  # of an exchange
     log: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    repeats: list["Row"] = field(default_factory=list)  # later polls that found the task as this one did
+    is_repeat: bool = False
 
     def ending(self) -> str:
         exchange = self.exchange
@@ -114,7 +117,7 @@ class Timeline:
         found = found if levels["Fault"] else ["no fault", *found]
         return f"{_counted(len(self.exchanges), 'exchange')}: {', '.join(found)}."
 
-    def _laid_out(self, most: int | None) -> Iterator[Part | Row | Remark | str]:
+    def _laid_out(self, most: int | None, opened: Container[int] = ()) -> Iterator[Part | Row | Remark | str]:
         """What is shown, in order. A remark that has been made before is only referred to."""
         made: dict[Remark, int] = {}
         shown = passed_over = 0
@@ -122,6 +125,8 @@ class Timeline:
         for item in items:
             remarks = item.remarks if isinstance(item, Row) else []
             is_news = any(remark not in made for remark in remarks)
+            if isinstance(item, Row) and item.is_repeat and not is_news and item.number not in opened:
+                continue
             if most and shown >= most * (2 if is_news else 1):
                 passed_over += 1
                 continue
@@ -132,23 +137,26 @@ class Timeline:
             for remark in remarks:
                 yield Remark(remark.level, f"the same as in row {made[remark]}.") if made.get(remark) else remark
                 made.setdefault(remark, item.number if isinstance(item, Row) else 0)
+            if isinstance(item, Row) and item.repeats:
+                last = item.repeats[-1]
+                polls = _counted(len(item.repeats), "more poll")
+                yield f"{INDENT}… and so for {polls}, up to number {last.number} at {last.seconds:.2f} s"
         if passed_over:
             yield f"… {_counted(passed_over, 'more row')}, which `wirelab read` lists in a terminal"
         yield from self._own_remarks
 
     def lines(self, opened: Container[int] = (), most: int | None = None) -> Iterator[str]:
         """As text, with the `opened` exchanges in the exchange view."""
-        indent = " " * 17
-        for item in self._laid_out(most):
+        for item in self._laid_out(most, opened):
             if isinstance(item, Part):
                 lines = ["", *item.heading(in_full=most is None)][item is self.parts[0] :]
             elif isinstance(item, Row):
                 lines = [f"{item.number or '':>4} {item.seconds:8.2f} s  {item.label:<42} {item.ending()}".rstrip()]
-                lines += [f"{indent}| {line}" for line in item.log_lines(whole=most is None)]
+                lines += [f"{INDENT}| {line}" for line in item.log_lines(whole=most is None)]
                 if item.exchange and item.number in opened:
                     lines += ["", *(f"    {line}" for line in repr(show(item.exchange)).split("\n")), ""]
             elif isinstance(item, Remark):
-                lines = [indent + line for line in (_one_line(f"{item.level}: {item.text}"), item.link) if line]
+                lines = [INDENT + line for line in (_one_line(f"{item.level}: {item.text}"), item.link) if line]
             else:
                 lines = [item]
             yield from map(visible, lines)
@@ -169,7 +177,7 @@ class Timeline:
             elif isinstance(item, Remark):
                 blocks.append(_remark(item))
             else:
-                blocks.append(styled(f"padding:4px 10px;border-top:{RULE}", escape(item)))
+                blocks.append(styled(f"padding:4px 10px;border-top:{RULE}", escape(item.strip())))
         blocks.append(styled(f"padding:6px 10px;border-top:{RULE}", f"<b>{self.summary()}</b>"))
         style = "width:100%;overflow-wrap:anywhere"
         return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(blocks)}</div>'

@@ -55,11 +55,12 @@ def run(
     chosen: dict[str | None, targets.Opener] = {}
     with reporting() as report:
         promised = contract.read(Path(against)) if against else None
+        shows_apps = promised is None or bool(save) or contract.covers_extensions(promised)
         chosen = targets.choose(url, command, config, just_one=bool(call or save or against))
     for entry, open_line in chosen.items():
         with reporting(entry) as report:
             if line := open_line(report):
-                offers = examine(line, call)
+                offers = examine(line, call, shows_apps)
                 if promised is not None:
                     contract.compare(promised, offers, report)
                 if save:

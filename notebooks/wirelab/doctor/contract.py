@@ -27,6 +27,11 @@ def read(path: Path) -> Offers:
     return {revision: fields(offer) for revision, offer in stored["offers"].items()}
 
 
+def covers_extensions(promised: Offers) -> bool:
+    """One that does not was written by a client that declared none, and only such a client is sure to see the same."""
+    return any("extensions" in offer for offer in promised.values())
+
+
 def write(path: Path, offers: Offers | None, report: Report) -> None:
     if offers is None:
         raise Wrong(f"{path} was not written, since not all that the server offers could be listed.")
@@ -55,7 +60,7 @@ def _changes(promised: Offers, offers: Offers, report: Report) -> Iterator[str]:
     pairs = [(promised[revision], offers[revision]) for revision in offers if revision in promised]
     for old, new in pairs or zip(promised.values(), offers.values(), strict=False):
         yield from _differences(report, old.get("instructions"), new.get("instructions"), ("instructions",))
-        for label in LISTS:
+        for label in [*LISTS, *(["extensions", "apps"] if "extensions" in old else [])]:
             before, after = fields(old.get(label)), fields(new.get(label))
             for name in sorted(before.keys() | after.keys()):
                 thing = f"the {label[:-1]} `{report.quote(name)}`"

@@ -3,17 +3,22 @@
 import json
 import time
 from itertools import count
+from typing import Any
+from uuid import uuid4
 
+from wirelab.doctor.errand import Errand
 from wirelab.doctor.line import Line
 from wirelab.doctor.report import Wrong
 from wirelab.rules.breach import Section
 from wirelab.rules.case import entries
+from wirelab.rules.extensions.task_replies import wrong_code
 from wirelab.wire import Exchange, Message
 from wirelab.wire.client import META, STATELESS, WITH_SESSION, initialize, rpc, stateless
+from wirelab.wire.extensions import APP_TYPE, APPS, TASKS, app_of, app_page, extensions, has_task_calls, ui
 from wirelab.wire.frames import fields
 
 REQUEST_SECONDS, TOTAL_SECONDS, CALL_SECONDS = 10, 30, 60
-PAGES = 20
+PAGES, MOST_APPS = 20, 50
 # What is listed: its capability, its method, its key in the result, and the field that names one.
 LISTS = {
     "tools": ("tools", "tools/list", "tools", "name"),
@@ -22,28 +27,30 @@ LISTS = {
     "prompts": ("prompts", "prompts/list", "prompts", "name"),
 }
 NEWER_CODES = (-32020, -32021, -32022)  # only a server of 2026-07-28 knows these
-Offers = dict[str, Message]  # by revision: its instructions, and each list by name
+Offers = dict[str, Message]  # by revision: its instructions, each list by name, and its extensions and apps
 
 
 class Examination:
-    def __init__(self, line: Line, call: tuple[str, Message] | None = None) -> None:
+    def __init__(self, line: Line, call: tuple[str, Message] | None = None, shows_apps: bool = True) -> None:
         if call and not isinstance(call[1], dict):
             raise Wrong('the arguments of a call must be a JSON object, such as {"origine": "Roma"}.')
         self.line, self.report, self.call = line, line.report, call
+        # Some servers name their apps only to a client that can show them.
+        self.declared: Message = {APPS: {"mimeTypes": [APP_TYPE]}} if shows_apps else {}
         self.listing_seconds = 0.0
         self.ids = count(2)
         self.stakes: dict[Exchange, str] = {}  # how grave it is if each of these failed
         self.offers: Offers = {}
         self.identity: Message = {}
         self.unspoken: list[str] = []
-        self.called: Exchange | None = None
+        self.errand: Errand | None = None
         self.samples: set[Exchange] = set()
+        self.app_reads: set[Exchange] = set()
         self.is_whole = True
 
     def converse(self) -> None:
         first_seconds = REQUEST_SECONDS + self.line.start_seconds
-        opened = self.line.send(initialize(), first_seconds)
-        self.stakes[opened] = "fault"
+        opened = self.open(first_seconds)
         if opened in self.line.silences:
             return
         if isinstance(agreed := opened.result.get("protocolVersion"), str):
@@ -53,15 +60,33 @@ class Examination:
         # A server that has not heard of 2025-11-25 is older still, and a method that it does not know may end it.
         if isinstance(agreed, str) and agreed < WITH_SESSION:
             self.report.left_out.append(f"{STATELESS} (it offers only an older revision)")
+            self.make_the_call(agreed)
             self.line.try_transport(opened)
         else:
             self.without_a_session(opened, first_seconds)
+            if isinstance(agreed, str) and self.tool_to_call(agreed):
+                self.return_to_the_session(agreed, first_seconds)
             if agreed or not self.offers:
                 self.line.try_transport(opened)
 
+    def open(self, seconds: float) -> Exchange:
+        opened = self.line.send(initialize({"extensions": self.declared} if self.declared else None), seconds)
+        self.stakes[opened] = "fault"
+        if isinstance(opened.result.get("protocolVersion"), str):
+            self.stakes[self.line.send(rpc("notifications/initialized", id=None), REQUEST_SECONDS)] = "fault"
+        return opened
+
+    def return_to_the_session(self, revision: str, seconds: float) -> None:
+        """The call has waited for the newer revision, where alone the Tasks extension is, and that has no such tool."""
+        if self.line.section is Section.STDIO:
+            self.line.begin_again()
+            if not self.open(seconds).result:
+                return
+            self.list_all("tools", revision)  # a connection is judged by what was seen on it
+        self.make_the_call(revision)
+
     def in_a_session(self, revision: str, welcome: Message) -> None:
         self.identity = fields(welcome.get("serverInfo"))
-        self.stakes[self.line.send(rpc("notifications/initialized", id=None), REQUEST_SECONDS)] = "fault"
         self.survey(revision, welcome)
         if not self.ping(revision):
             return
@@ -86,7 +111,7 @@ class Examination:
 
     def without_a_session(self, opened: Exchange, seconds: float) -> None:
         self.line.begin_again()
-        request = stateless("server/discover", id=next(self.ids))
+        request = self.alone("server/discover", None)
         found = self.line.send(request["json"], seconds if not self.offers else seconds / 2, request["headers"])
         if "supportedVersions" in found.result or "resultType" in found.result:
             promised = found.result.get("supportedVersions")
@@ -97,6 +122,7 @@ class Examination:
             self.survey(STATELESS, found.result)
             self.look_for_undeclared(STATELESS, fields(found.result.get("capabilities")))
             self.sample(STATELESS)
+            self.make_the_call(STATELESS)
             return
         self.unspoken.append(STATELESS)
         if found.error.get("code") in NEWER_CODES and not self.offers:
@@ -110,18 +136,76 @@ class Examination:
             self.line.try_unknown_revision()  # on the same connection, as a host falls back
 
     def survey(self, revision: str, welcome: Message) -> None:
-        offer = self.offers[revision] = {"instructions": welcome.get("instructions")}
+        offered = fields(welcome.get("capabilities"))
+        own_tasks = {"tasks": offered["tasks"]} if "tasks" in offered and revision != STATELESS else {}
+        self.offers[revision] = {
+            "instructions": welcome.get("instructions"),
+            "extensions": extensions(offered) | own_tasks,
+        }
         for label, (capability, *_) in LISTS.items():
-            if capability in fields(welcome.get("capabilities")):
+            if capability in offered:
                 self.list_all(label, revision)
-        if self.call and not self.called and (tool := offer.get("tools", {}).get(self.call[0])):
-            params = {"name": self.call[0], "arguments": self.call[1]}
-            self.called = self.ask("tools/call", revision, params, tool=tool)
+        self.read_apps(revision)
+        if self.has_tasks(revision):
+            self.try_unknown_task(revision)
+
+    def has_tasks(self, revision: str) -> bool:
+        offered = self.offers[revision]["extensions"]
+        return TASKS in offered if revision == STATELESS else has_task_calls(offered)
+
+    def read_apps(self, revision: str) -> None:
+        named = map(app_of, self.offers[revision].get("tools", {}).values())
+        uris = sorted({uri for uri in named if uri and uri.startswith("ui://")})
+        if len(uris) > MOST_APPS:
+            self.report.left_out.append(f"the rest of its apps (stopped after {MOST_APPS})")
+        for uri in uris[:MOST_APPS]:
+            self.app_reads.add(read := self.ask("resources/read", revision, {"uri": uri}))
+            page = app_page(read.result)
+            kept = {"mimeType": page.get("mimeType"), "ui": ui(page)} if page else None
+            self.offers[revision].setdefault("apps", {})[uri] = kept
+            if read in self.line.silences:
+                return
+
+    def try_unknown_task(self, revision: str) -> None:
+        asked = self.ask("tasks/get", revision, {"taskId": str(uuid4())}, stake="warning")
+        self.report.examined.append("an unknown task")
+        is_turned_away = asked.http and asked.http.status in (401, 403, 429)
+        if asked.answer or is_turned_away:
+            del self.stakes[asked]  # a refusal is what is wanted
+        link, code = Section.TASKS.link(revision == STATELESS), asked.error.get("code")
+        if "result" in fields(asked.answer):
+            self.line.ignored.add(asked)
+            self.report.add("fault", "`tasks/get` gives a result for a task that does not exist. Answer -32602.", link)
+        elif type(code) is int and code not in (-32601, -32602) and not is_turned_away:
+            self.report.add("fault", wrong_code(code), link, asked.method)
+
+    def tool_to_call(self, revision: str) -> Message | None:
+        return self.offers[revision].get("tools", {}).get(self.call[0]) if self.call and not self.errand else None
+
+    def make_the_call(self, revision: str) -> None:
+        if not self.call or not (tool := self.tool_to_call(revision)):
+            return
+        params: Message = {"name": self.call[0], "arguments": self.call[1]}
+        may_be_task = fields(tool.get("execution")).get("taskSupport") in ("optional", "required")
+        if revision != STATELESS and may_be_task and self.has_tasks(revision):
+            params["task"] = {"ttl": 2000 * CALL_SECONDS}
+        deadline = time.monotonic() + CALL_SECONDS
+        self.errand = Errand(self.ask("tools/call", revision, params, tool=tool), self.report)
+
+        def ask_about(method: str, named: Message) -> Exchange:
+            exchange = self.ask(method, revision, named)
+            # A task may finish just before it is cancelled. And in a session, `tasks/result` tells why one failed.
+            if method == "tasks/cancel" or (method == "tasks/get" and exchange.result and revision != STATELESS):
+                del self.stakes[exchange]
+            return exchange
+
+        self.errand.see_through(ask_about, revision == STATELESS, deadline)
 
     def sample(self, revision: str) -> None:
         """Read the first resource, and get the first prompt that needs no argument. Neither may change anything."""
         offer = self.offers[revision]
         uris = [uri for uri in offer.get("resources", {}) if "{" not in uri and not uri.startswith("http")]
+        uris = [uri for uri in uris if uri not in offer.get("apps", {})]
         prompts = offer.get("prompts", {}).items()
         names = [name for name, its in prompts if not any(a.get("required") for a in entries(its.get("arguments")))]
         for method, key, choices in ("resources/read", "uri", uris), ("prompts/get", "name", names):
@@ -160,6 +244,12 @@ class Examination:
                     if page.result:
                         self.line.ignored.add(page)
 
+    def alone(self, method: str, params: Message | None, tool: Message | None = None) -> dict[str, Any]:
+        capabilities: Message | None = (
+            {"extensions": self.declared | {TASKS: {}}} if self.declared or tool or "tasks/" in method else None
+        )
+        return stateless(method, params, id=next(self.ids), capabilities=capabilities, tool=tool)
+
     def ask(
         self,
         method: str,
@@ -168,14 +258,14 @@ class Examination:
         stake: str = "fault",
         tool: Message | None = None,
     ) -> Exchange:
-        is_listing = stake == "fault" and not tool
+        is_listing = stake == "fault" and not tool and not method.startswith("tasks/")
         if is_listing and self.listing_seconds >= TOTAL_SECONDS:
             self.is_whole = False
             raise Wrong(f"the server is too slow: listing what it offers took over {TOTAL_SECONDS} seconds.")
-        seconds = CALL_SECONDS if tool else REQUEST_SECONDS if is_listing else self.line.patience
+        seconds = CALL_SECONDS if tool else REQUEST_SECONDS if stake == "fault" else self.line.patience
         began = time.monotonic()
         if revision == STATELESS:
-            request = stateless(method, params, id=next(self.ids), tool=tool)
+            request = self.alone(method, params, tool)
             exchange = self.line.send(request["json"], seconds, request["headers"])
         else:
             exchange = self.line.send(rpc(method, params, next(self.ids)), seconds)

@@ -52,7 +52,7 @@ class Line(ABC):
 
 
 def reply_to(question: Message) -> Message | None:
-    """The doctor declares no capability, so of a server's own requests it answers only ping."""
+    """The doctor has no user and no model, so of a server's own requests it answers only ping."""
     if "method" not in question or "id" not in question:
         return None
     refusal = {"error": {"code": -32601, "message": "Method not found"}}

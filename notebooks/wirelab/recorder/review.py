@@ -11,12 +11,14 @@ from wirelab.display.timeline import Level, Part, Remark, Row, Timeline
 from wirelab.display.view import outcome
 from wirelab.recorder.endings import Ending
 from wirelab.recorder.recording import Recording, Run, Unreadable
+from wirelab.recorder.task_rows import TaskRows
 from wirelab.rules.breach import Breach, Section
 from wirelab.rules.case import Case, cases
 from wirelab.rules.diagnosis import verdict
 from wirelab.rules.rulebook import SIDES, breaches
 from wirelab.wire import Exchange
 from wirelab.wire.client import NAMED_BY
+from wirelab.wire.frames import fields
 from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
 from wirelab.wire.secrets import HIDDEN
@@ -34,11 +36,12 @@ def read(file: str | os.PathLike[str]) -> Timeline:
     recording.read()
     if not recording.runs:
         raise Unreadable(f"{path} is not a recording: it lacks the line with which `wirelab tap` begins one.")
-    numbers = count(1)
+    numbers, tasks = count(1), TaskRows()
     parts = [
-        Part(run.started, run.command or [run.url] * bool(run.url), run.folder, _rows(run, numbers))
+        Part(run.started, run.command or [run.url] * bool(run.url), run.folder, _rows(run, numbers, tasks))
         for run in recording.runs.values()
     ]
+    tasks.remark_on_the_unfinished()
     return Timeline(path.name, parts, list(_damage(recording)))
 
 
@@ -50,10 +53,11 @@ def _damage(recording: Recording) -> Iterator[Remark]:
         yield Remark("Note", "the file's last line is unfinished, and was left out.")
 
 
-def _rows(run: Run, numbers: Iterator[int]) -> list[Row]:
+def _rows(run: Run, numbers: Iterator[int], tasks: TaskRows) -> list[Row]:
     exchanges = run.exchanges()
     ending = Ending(run, exchanges)
-    rows = [_exchange_row(case, run, ending) for case in cases(exchanges)]
+    rows = [_exchange_row(case, run, ending, tasks) for case in cases(exchanges)]
+    tasks.end_run()
     for at, kind, detail in run.events:
         row = Row(at - run.started, kind)
         if kind == "stderr":
@@ -76,11 +80,12 @@ def _rows(run: Run, numbers: Iterator[int]) -> list[Row]:
     return [*merged, *ending.rows(last=merged[-1].seconds if merged else 0)]
 
 
-def _exchange_row(case: Case, run: Run, ending: Ending) -> Row:
+def _exchange_row(case: Case, run: Run, ending: Ending, tasks: TaskRows) -> Row:
     exchange = case.exchange
     row = Row((exchange.started or 0) - run.started, _label(case), *outcome(exchange), exchange)
     if not case.http and not case.is_request and not case.answer:
         row.outcome = ""
+    tasks.describe(case, row)
     if why := run.omitted.get(exchange):
         row.remarks.append(Remark("Note", f"a body was not recorded, so this is not judged: {why}."))
         return row
@@ -130,7 +135,8 @@ def _comes_of_hiding(breach: Breach, exchange: Exchange) -> bool:
 
 def _refusal(case: Case, said: list[Remark]) -> list[Remark]:
     """A refusal breaks no rule, so it is no fault, unless the server says that it has failed."""
-    if not (case.status >= 300 or case.error or case.result.get("isError") is True):
+    is_tool_error = (case.delivered or case).result.get("isError") is True
+    if not (case.status >= 300 or case.error or is_tool_error or case.task.get("status") == "failed"):
         return []
     if case.verb == "GET" and not case.is_mcp and case.url.path.startswith("/.well-known/"):
         return []  # a host tries several such addresses, and expects most to be missing
@@ -140,5 +146,6 @@ def _refusal(case: Case, said: list[Remark]) -> list[Remark]:
     text = explanation.text.partition(" Also, ")[0]
     if explanation.ok or any(text in remark.text for remark in said):
         return []
-    has_failed = case.is_mcp and (case.status == 500 or case.error_code == -32603)
+    task_error = fields(case.task.get("error"))
+    has_failed = case.is_mcp and (case.status == 500 or -32603 in (case.error_code, task_error.get("code")))
     return [Remark("Fault" if has_failed else "Refused", text)]

@@ -16,7 +16,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from wirelab.rules.task_life import TaskLife
 from wirelab.wire import Exchange, Message, parse_json
 from wirelab.wire.client import META, NAMED_BY, STATELESS, WITH_SESSION
-from wirelab.wire.extensions import TASK_NEWS, task_in, ui
+from wirelab.wire.extensions import TASK_NEWS, has_task_calls, task_in, ui
 from wirelab.wire.frames import event_data, fields
 from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
@@ -179,15 +179,14 @@ class Case:
         return self.session.tools.get(name, {}) if self.method == "tools/call" and isinstance(name, str) else {}
 
     @property
-    def calls_may_be_tasks(self) -> bool:
-        """By the server's capabilities, in 2025-11-25."""
-        requests = fields(fields(fields(self.session.offered).get("tasks")).get("requests"))
-        return "call" in fields(requests.get("tools"))
+    def task_news(self) -> list[Message]:
+        """The task in each notification that reports on one."""
+        return [fields(message.get("params")) for message in self.messages if message.get("method") in TASK_NEWS]
 
     @property
     def task_support(self) -> object:
         """Whether the tool that is called runs as a task, in 2025-11-25; None if that is not known."""
-        if self.tool and self.calls_may_be_tasks and not self.session.tools_change:
+        if self.tool and has_task_calls(self.session.offered) and not self.session.tools_change:
             return fields(self.tool.get("execution")).get("taskSupport", "forbidden")
         return None
 
@@ -274,8 +273,7 @@ def _remember_task(case: Case, session: Session) -> None:
         call = case.exchange if case.method == "tools/call" else None
         life = session.tasks[task_id] = TaskLife(task, case.exchange, call)
     # A stream's news may be later than exchanges that began after it, so only its questions are kept.
-    news = [fields(message.get("params")) for message in case.messages if message.get("method") in TASK_NEWS]
-    for state in [task, *news]:
+    for state in [task, *case.task_news]:
         if its_life := session.tasks.get(str(state.get("taskId"))):
             its_life.questions |= fields(state.get("inputRequests"))
     if life and "result" in case.answer:

@@ -13,6 +13,12 @@ def extensions(capabilities: object) -> Message:
     return fields(fields(capabilities).get("extensions"))
 
 
+def has_task_calls(capabilities: object) -> bool:
+    """Whether a server of 2025-11-25 lets a client ask for a call to be a task."""
+    requests = fields(fields(fields(capabilities).get("tasks")).get("requests"))
+    return "call" in fields(requests.get("tools"))
+
+
 def task_in(method: str, result: Message) -> Message:
     """The task that a result describes, in the extension's form or in 2025-11-25's; empty if it describes none."""
     may_be_handle = result.get("resultType") == "task" or (method == "tools/call" and not result.get("content"))
@@ -31,6 +37,13 @@ def milliseconds(task: Message, name: str) -> float | None:
 def ui(thing: Message) -> Message:
     """What a tool or a resource says for hosts of apps."""
     return fields(fields(thing.get("_meta")).get("ui"))
+
+
+def app_page(result: Message) -> Message:
+    """The item of a `resources/read` that a host would show. The same page may come again, for another kind of host."""
+    contents = result.get("contents")
+    items = list(map(fields, contents)) if isinstance(contents, list) else []
+    return next((item for item in items if item.get("mimeType") == APP_TYPE), items[0] if items else {})
 
 
 def app_of(tool: Message) -> str | None:

@@ -12,7 +12,7 @@ from wirelab.rules.methods import nearest
 from wirelab.rules.own_words import mentions
 from wirelab.rules.schemas import against_shape
 from wirelab.wire import Message
-from wirelab.wire.extensions import APP_TYPE, app_of, ui
+from wirelab.wire.extensions import APP_TYPE, app_of, app_page, ui
 from wirelab.wire.frames import fields
 
 
@@ -121,15 +121,13 @@ def _listing(case: Case, resource: Message) -> Iterator[Breach]:
 
 
 def _reading(case: Case, uri: str) -> Iterator[Breach]:
-    contents, tool = entries(case.result.get("contents")), _named_by(case, uri)
+    page, tool = app_page(case.result), _named_by(case, uri)
     is_missing = case.error_code in (-32002, -32601) or (case.error and mentions(case, "not found|unknown resource"))
     if tool and (is_missing or case.result.get("contents") == []) and uri.startswith("ui://"):
         text = f"the tool {case.code(tool)} names the app {case.code(uri)}, and the server has no such resource."
         # Once a server has said that its tools change, the listing that was seen may be out of date.
         yield Breach(Section.APPS, f"{text} Serve it at exactly that URI.", is_fault=not case.session.tools_change)
-    # The same page may come a second time, for another kind of host.
-    page = next((part for part in contents if part.get("mimeType") == APP_TYPE), contents[0] if contents else None)
-    if page is not None and is_app(case, uri, page):
+    if page and is_app(case, uri, page):
         yield from _about(f"the app {case.code(uri)}", _page(case, uri, page, is_named=bool(tool)))
 
 
@@ -170,8 +168,7 @@ def _fallback(call: Case) -> Iterator[Breach]:
 
 
 def outcome(case: Case) -> str | None:
-    pages = entries(case.result.get("contents")) if case.method == "resources/read" else []
-    if any(page.get("mimeType") == APP_TYPE for page in pages):
+    if case.method == "resources/read" and app_page(case.result).get("mimeType") == APP_TYPE:
         return "the server answered `resources/read` with an app: a page for the host to show in a sandboxed frame."
     if "content" in case.result and (uri := app_of(case.tool)):
         return f"the server answered `tools/call` with a result. A host with Apps hands it to the app {case.code(uri)}."

@@ -14,7 +14,7 @@ from wirelab.rules.schemas import against_shape
 from wirelab.rules.task_life import TaskLife, follows
 from wirelab.wire import Exchange, Message
 from wirelab.wire.client import META, STATELESS, WITH_SESSION
-from wirelab.wire.extensions import FINISHED, TASK_METHODS, TASK_NEWS, TASKS, extensions
+from wirelab.wire.extensions import FINISHED, TASK_METHODS, TASK_NEWS, TASKS, extensions, has_task_calls
 from wirelab.wire.frames import fields
 from wirelab.wire.secrets import HIDDEN
 
@@ -108,7 +108,7 @@ def _older_result(case: Case) -> Iterator[Breach]:
     elif case.method == "tasks/list":
         for task in entries(case.result.get("tasks")):
             yield from _state(case, task, is_detailed=False)
-    elif case.method == "tools/list" and case.session.offered is not None and not case.calls_may_be_tasks:
+    elif case.method == "tools/list" and case.session.offered is not None and not has_task_calls(case.session.offered):
         for tool in entries(case.result.get("tools")):
             if fields(tool.get("execution")).get("taskSupport") == "required" and case.revision == WITH_SESSION:
                 text = f"the tool {case.code(tool.get('name'))} runs only as a task, and no client may ask for one."
@@ -197,17 +197,23 @@ def _sequel(case: Case, life: TaskLife) -> Iterator[Breach]:
             yield _fault(f"{text} Give each question of a task its own key.")
 
 
+def wrong_code(code: int) -> str:
+    return f"an unknown task gets error {code}. Answer -32602."
+
+
 def _refusal(case: Case) -> Iterator[Breach]:
     if is_unknown_task(case):
-        if case.error_code != -32602:
-            text = f"an unknown task gets error {case.code(case.error.get('code'))}. Answer -32602."
-            yield Breach(Section.TASKS, text, is_fault=case.method == "tasks/get" or not case.stateless)
+        if case.error_code is not None and case.error_code != -32602:
+            is_a_must = case.method == "tasks/get" or not case.stateless
+            yield Breach(Section.TASKS, wrong_code(case.error_code), is_fault=is_a_must)
         if case.life:
             yield from _loss(case, case.life)
     elif case.error_code == -32601 and case.method in (
         TASK_METHODS if case.stateless else ("tasks/get", "tasks/result")
     ):
-        is_offered = TASKS in extensions(case.session.offered) if case.stateless else case.calls_may_be_tasks
+        is_offered = (
+            TASKS in extensions(case.session.offered) if case.stateless else has_task_calls(case.session.offered)
+        )
         # `tasks/result` passes on the call's own error, which may have this code.
         if (is_offered or case.life) and (case.method != "tasks/result" or mentions(case, "method not found")):
             yield _fault(f"the server offers tasks, and has no `{case.method}` (-32601). Answer that, or offer none.")

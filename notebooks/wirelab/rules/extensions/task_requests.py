@@ -7,7 +7,7 @@ from wirelab.rules.breach import Breach, Section, warning
 from wirelab.rules.case import Case
 from wirelab.rules.task_life import TaskLife, follows
 from wirelab.wire.client import STATELESS, WITH_SESSION
-from wirelab.wire.extensions import TASKS, extensions, milliseconds
+from wirelab.wire.extensions import TASKS, extensions, has_task_calls, milliseconds
 from wirelab.wire.frames import fields
 
 EARLY = 0.9  # of the interval; timers are not exact
@@ -48,7 +48,7 @@ def _older_call(case: Case) -> Iterator[Breach]:
     if case.session.offered is None:
         return
     name = case.code(case.params.get("name"))
-    if "task" in case.params and not case.calls_may_be_tasks:
+    if "task" in case.params and not has_task_calls(case.session.offered):
         text = "the call asks for a task, and the server did not declare `tasks.requests.tools.call`. Leave `task` out."
         yield Breach(Section.TASKS, text)
     elif "task" in case.params and case.task_support == "forbidden":

@@ -1,0 +1,62 @@
+"""A task's life in a timeline: a number for each task, its status in each row, and no row for a poll with no news."""
+
+from wirelab.display.markup import AMBER, RED
+from wirelab.display.timeline import Remark, Row
+from wirelab.rules.case import Case
+from wirelab.wire.extensions import FINISHED
+from wirelab.wire.frames import fields
+from wirelab.wire.quoting import brief
+
+COLOURS = {"failed": RED, "input_required": AMBER}
+
+
+class TaskRows:
+    """For a whole recording, since a task may outlive the run that began it."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+        self.last_poll: dict[str, tuple[object, Row]] = {}  # what it showed, and the first row that showed that
+        self.begun: dict[str, Row] = {}
+        self.settled: set[str] = set()
+
+    def _name(self, task_id: str) -> str:
+        return f"task {self.numbers.setdefault(task_id, len(self.numbers) + 1)}"
+
+    def describe(self, case: Case, row: Row) -> None:
+        if case.method.startswith("tasks/") and isinstance(asked := case.params.get("taskId"), str):
+            row.label = f"{brief(case.method, 40)} ({self._name(asked)})"
+            self._fold(case, asked, row)
+            if case.method == "tasks/cancel" or (case.method == "tasks/result" and case.answer) or case.error:
+                self.settled.add(asked)
+        states = {task["taskId"]: task for task in [*case.task_news, case.task] if isinstance(task.get("taskId"), str)}
+        words = [row.outcome] if case.http or case.error else []
+        for task_id, task in states.items():
+            status = brief(task.get("status"), 20)
+            words.append(status if task_id == case.params.get("taskId") else f"{self._name(task_id)} {status}")
+            row.colour = COLOURS.get(status, row.colour)
+            if status in FINISHED:
+                self.settled.add(task_id)
+            if task is case.task and case.method == "tools/call":
+                self.begun[task_id] = row
+        if states:
+            row.outcome = " · ".join(words[:4])
+
+    def _fold(self, case: Case, task_id: str, row: Row) -> None:
+        shown = case.task.get("status"), list(fields(case.task.get("inputRequests")))
+        earlier, first = self.last_poll.pop(task_id, (None, row))
+        if case.method == "tasks/get" and case.task:
+            if shown == earlier:
+                row.is_repeat = True
+                first.repeats.append(row)
+            self.last_poll[task_id] = shown, first if row.is_repeat else row
+
+    def end_run(self) -> None:
+        self.last_poll.clear()
+
+    def remark_on_the_unfinished(self) -> None:
+        for task_id, row in self.begun.items():
+            if task_id not in self.settled:
+                text = (
+                    f"the recording does not show the host seeing {self._name(task_id)} to its end, or cancelling it."
+                )
+                row.remarks.append(Remark("Note", text))
