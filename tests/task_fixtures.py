@@ -89,3 +89,9 @@ async def finish_on_cue(ctx: Context) -> str:
     while not (folder() / "cue").exists():
         await anyio.sleep(0.01)
     return "Finished."
+
+
+@server.tool()
+def ask_wrongly(ctx: Context) -> InputRequiredResult:
+    wait(ctx, 0)
+    return InputRequiredResult(input_requests={"name": question("Your name?", Name)})

@@ -43,7 +43,8 @@ OVER_STDIO = {"10", "18"}
 
 @cache
 def definitions(revision):
-    return json.loads((Path(SCHEMAS) / f"{revision}.json").read_text(encoding="utf-8"))["$defs"]
+    own = json.loads((Path(SCHEMAS) / f"{revision}.json").read_text(encoding="utf-8"))["$defs"]
+    return definitions("tasks") | own if revision == STATELESS else own  # with the Tasks extension's
 
 
 @cache
@@ -51,7 +52,8 @@ def types_by_method(revision):
     return {
         method: name
         for name, definition in definitions(revision).items()
-        if (method := definition.get("properties", {}).get("method", {}).get("const")) and not name.startswith("Client")
+        for part in definition.get("allOf", [definition])
+        if (method := part.get("properties", {}).get("method", {}).get("const")) and not name.startswith("Client")
     }
 
 
@@ -84,6 +86,11 @@ def fault(message, revision, answers=None, status=200):
     # Chosen here, since the schema's own union would let any result pass as an InputRequiredResult.
     if revision == STATELESS and message["result"]["resultType"] == "input_required":
         return violation(revision, "InputRequiredResult", message["result"])
+    if revision == STATELESS and answers == "tools/call" and message["result"]["resultType"] == "task":
+        return violation(revision, "CreateTaskResult", message["result"])
+    if revision == STATELESS and answers == "tasks/get" and "result" in message["result"]:
+        result = message["result"]
+        return violation(revision, "GetTaskResult", result) or violation(revision, "CallToolResult", result["result"])
     name = types_by_method(revision)[answers].removesuffix("Request") + "Result"
     return violation(revision, name if name in definitions(revision) else "EmptyResult", message["result"])
 
@@ -228,3 +235,18 @@ def test_a_sound_envelope_is_not_enough():
     assert fault(reply(result={"resultType": "complete"}), STATELESS, "tools/call")
     assert fault(reply(result={"resultType": "complete", "tools": []}), STATELESS, "tools/list")
     assert fault(reply(error={"code": -32022, "message": "No list of versions"}), STATELESS)
+
+
+def test_a_task_is_held_to_the_extensions_schema():
+    def result_fault(method, **result):
+        return fault({"jsonrpc": "2.0", "id": 1, "result": {"resultType": "complete"} | result}, STATELESS, method)
+
+    task = {"taskId": "t", "status": "working", "createdAt": "2027-01-04", "lastUpdatedAt": "2027-01-04", "ttlMs": 1}
+    done = task | {"status": "completed"}
+    assert not result_fault("tools/call", resultType="task", **task)
+    assert result_fault("tools/call", resultType="task", task=task)
+    assert not result_fault("tasks/get", **done, result={"resultType": "complete", "content": []})
+    assert result_fault("tasks/get", **done, result={"resultType": "complete"})
+    assert result_fault("tasks/get", **done)
+    assert not fault(rpc("tasks/cancel", {"taskId": "t"}), STATELESS)
+    assert fault(rpc("tasks/update", {"taskId": "t"}), STATELESS)

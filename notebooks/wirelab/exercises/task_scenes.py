@@ -55,8 +55,10 @@ class Scene:
 
     def require_pause(self, due: float, between: str, why: str) -> None:
         if not math.isclose(self.slept, due, abs_tol=1e-6):
-            did = f"slept {seconds(self.slept)}" if self.slept else "did not wait with the `sleep` that it is given"
-            self.refuse(f"{did} between {between}. It should have slept {seconds(due)}{why}.")
+            did = f"slept {seconds(self.slept)} between {between}"
+            if not self.slept:
+                did = f"did not wait between {between}, or not with the `sleep` that it is given"
+            self.refuse(f"{did}. It should have slept {seconds(due)}{why}.")
 
     def lend(self, function: Callable[..., object], *arguments: object) -> Trial:
         since = evidence.watch()
@@ -183,7 +185,8 @@ class Polling(Scene):
         tried = self.lend(function, self.task_id if self.by_id else WISH)
         if not self.is_over:
             due = "It should poll until the task ends." if self.task_id else "It should begin with `tools/call`."
-            raise tried.wrong(f"{self.standing()} {due}")
+            held = f" That reply had the fields {code(list(self.latest))}." if tried.error and self.latest else ""
+            raise tried.wrong(f"{self.standing()}{held} {due}")
         if self.slept:
             self.refuse(f"slept {seconds(self.slept)} when there was nothing left to wait for. {self.standing()}")
         return tried
@@ -201,12 +204,12 @@ class Scripted(Polling):
 
     def serve(self, method: str, params: Message) -> Message:
         if method == "tools/call":
-            return {"resultType": "task"} | self.task | self.handle if self.steps else self.handle
+            return {"resultType": "task"} | self.handle | self.task if self.steps else self.handle
         if method == "tasks/update":
             return {"resultType": "complete"}
         if self.questions.keys() - self.answered:
             return self.latest
-        return {"resultType": "complete"} | self.task | self.steps.pop(0)
+        return {"resultType": "complete"} | self.steps.pop(0) | self.task
 
 
 class OnFareWatch(Polling):
