@@ -12,20 +12,20 @@ import tempfile
 import time
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cache
 from itertools import count, cycle, product
 from pathlib import Path
 from statistics import median, quantiles
 
-import nbformat
+import psutil
 import uvloop
 from clients import TRANSPORTS
 from field import BUSY_ROUTE, FLOOR, Table, ours, rows_in, running, search_call
-from nbclient import NotebookClient
 
 from travel_mcp.folder import LEDGER
-from wirelab.course.syllabus import lessons
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests import course  # noqa: E402
 
 ROUNDS, TURN_SECONDS = 10, 0.12
 
@@ -262,20 +262,67 @@ async def starts(tables):
         row(name, median(times), median(times) / median(seconds["the floor"]))
 
 
+@dataclass
+class Timed:
+    seconds: float
+    idle: float  # those seconds, less the CPU time of the whole machine: other work can only make it too small
+    shown: str
+
+
+def timed_cells(lesson, cells):
+    """Each cell's seconds, and what it showed, in a kernel that has just started, as JupyterLab's has."""
+
+    def busy():
+        times = psutil.cpu_times()
+        return times.user + times.nice + times.system
+
+    course.forget_model_settings()
+    with tempfile.TemporaryDirectory() as folder, course.lesson_kernel(lesson, folder) as kernel:
+        for cell in cells:
+            began, was_busy = time.perf_counter(), busy()
+            shown = kernel.run(cell)
+            seconds = time.perf_counter() - began
+            yield Timed(seconds, max(0, seconds - (busy() - was_busy)), shown)
+
+
 async def run_all(tables):
-    """Each lesson from first cell to last, in a kernel that has just started, as JupyterLab's has."""
-    table("Run All", "Lesson", "Seconds")
-    for lesson in lessons():
-        notebook = nbformat.read(lesson, 4)
-        with tempfile.TemporaryDirectory() as folder:
-            await NotebookClient(notebook).async_execute(cwd=folder, stderr=subprocess.DEVNULL)
-        stamps = [cell.metadata.execution for cell in notebook.cells if cell.cell_type == "code"]
-        began, ended = map(datetime.fromisoformat, (stamps[0]["iopub.status.busy"], stamps[-1]["iopub.status.idle"]))
-        row(lesson.stem, f"{(ended - began).total_seconds():.1f}")
+    """Each lesson from first cell to last, and how much of that was a pause, in which nothing was computed."""
+    table("Run All", "Lesson", "Seconds", "Pauses", "The rest")
+    for lesson in course.LESSONS:
+        cells = list(timed_cells(lesson, [cell.source for cell in course.code_cells(lesson)]))
+        seconds, pauses = sum(cell.seconds for cell in cells), sum(cell.idle for cell in cells if cell.idle > 0.2)
+        row(lesson.stem, *(f"{figure:.1f}" for figure in (seconds, pauses, seconds - pauses)))
+
+
+async def checks(tables):
+    """The cell that checks each solution, the first time that it is run."""
+    table("A check of a right answer", "Lesson", "Slowest", "Seconds, by exercise")
+    for lesson in course.LESSONS:
+        cells = list(timed_cells(lesson, course.solved_cells(lesson)))
+        checked = {name: cells[its.index + len(its.following)] for name, its in course.exercises(lesson).items()}
+        assert all("Correct." in cell.shown for cell in checked.values()), checked
+        each = ", ".join(f"{name}: {cell.seconds:.1f}" for name, cell in checked.items())
+        row(lesson.stem, max((cell.seconds for cell in checked.values()), default=0), each)
+
+
+async def first_use(tables):
+    """The SDK's client in a new kernel, with and without the extension that every lesson's has."""
+    start = "from wirelab import start_service; flights = start_service('flights')"
+    call = """async with Client(flights.url) as client:
+    assert (await client.call_tool("cerca_voli", {"origine": "Roma", "destinazione": "Parigi"})).structured_content"""
+    kernels = {"a lesson's": "%load_ext wirelab.course.kernel", "plain": "pass"}
+    runs = {name: [] for name in kernels}
+    for _, (name, extension) in product(range(5), kernels.items()):
+        cells = timed_cells(course.LESSONS[0], [start, extension, "from mcp import Client", call, call])
+        runs[name].append([cell.seconds for cell in cells][1:])
+    table("The SDK's client: seconds", "Kernel", "The extension", "Importing `Client`", "First call", "Second call")
+    for name, times in runs.items():
+        row(name, *map(median, zip(*times, strict=True)))
 
 
 async def main():
-    sections = {section.__name__: section for section in (searches, neighbours, methods, ledger, starts, run_all)}
+    measures = searches, neighbours, methods, ledger, starts, run_all, checks, first_use
+    sections = {section.__name__: section for section in measures}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)} (default: all)")
     parser.add_argument("--rows", type=int, nargs="*", default=[1_000_000, 10_000_000], help="generated tables' sizes")
