@@ -6,13 +6,13 @@ import json
 import pytest
 
 from tests.mock_server import RESULTS
-from tests.test_rulebook import CALL, asked, exchange, listing, opened
-from tests.test_task_rules import assert_found, assert_never_raises, without_dots
+from tests.test_rulebook import CALL, alone, asked, exchange, listing, opened
+from tests.test_task_rules import NO_METHOD, assert_found, assert_never_raises, without_dots
 from wirelab import explain
 from wirelab.rules.diagnosis import explanations
 from wirelab.rules.rulebook import findings
 from wirelab.wire.client import rpc
-from wirelab.wire.extensions import APP_TYPE
+from wirelab.wire.extensions import APP_TYPE, APPS
 from wirelab.wire.lines import Lines
 
 URI, TEXT = "ui://ferries/map.html", RESULTS["tools/call"]
@@ -82,6 +82,12 @@ BROKEN = [
     ("server fault", [named(), asked("tools/call", CALL, content=[], structuredContent={"a": 1})], "has no text"),
     ("client fault", [exchange(rpc("ui/message"), reply={"error": {"code": -32601, "message": ""}})], "not pass it on"),
     ("client fault", talk(*asks("ui/initialize", {"clientInfo": PARTY}, result=WELCOME)), "is missing"),
+    ("client fault", [alone("tools/call", CALL, capabilities={"extensions": {APPS: {}}})], "no list of `mimeTypes`"),
+    ("client fault", talk(*asks("initialize", GREETING, **NO_METHOD)), "begins with `ui/initialize`"),
+    ("client fault", talk(*READY, *asks("ui/openLink", {}, **NO_METHOD)), "The nearest is `ui/open-link`"),
+    ("client warning", talk(*READY, *asks("ui/next_ferry", {}, result={})), "send `tools/call`"),
+    ("server fault", [named(), exchange(rpc("resources/read", {"uri": URI}), reply=NO_METHOD)], "no `resources/read`"),
+    ("server warning", [read(text="<script>addEventListener('message', draw)</script>")], "never sends"),
     ("client fault", talk(*READY, ("app", rpc("tools/call", CALL, None))), "with no `id`"),
     ("server fault", talk(*asks("ui/initialize", GREETING, result={})), "the host's answer"),
     ("server fault", talk(*GREETED, tells("host", "tool-input")), "so it may be lost"),

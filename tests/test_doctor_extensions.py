@@ -9,8 +9,22 @@ from tests.doctoring import mock as mock
 from tests.doctoring import on, result, said_as, script, tool
 from tests.mock_server import TOOL
 from tests.test_app_rules import PAGE, URI
-from tests.test_rulebook import CACHED
-from tests.test_task_rules import COMPLETED, FAILED, GONE, ID, OLDER, RELATED, TASK, TEXT, at, made, polled, question
+from tests.test_rulebook import CACHED, asked
+from tests.test_task_rules import (
+    COMPLETED,
+    FAILED,
+    GONE,
+    ID,
+    OLDER,
+    RELATED,
+    TASK,
+    TEXT,
+    at,
+    begun,
+    made,
+    polled,
+    question,
+)
 from wirelab import read
 from wirelab.doctor import errand, examination
 from wirelab.wire.client import STATELESS
@@ -122,7 +136,7 @@ def with_an_app(**changes):
         result("initialize", capabilities={"tools": {}, "resources": {}}),
         result("resources/list", resources=[]),
         lambda turn: has_declared[0] and tool(_meta={"ui": {"resourceUri": URI}})(turn),
-        *([result("resources/read", contents=[PAGE | changes])] if changes.get("uri", URI) else []),
+        result("resources/read", contents=[PAGE | changes] if changes.get("uri", URI) else []),
     ]
 
 
@@ -132,6 +146,11 @@ def with_an_app(**changes):
 def test_reads_the_app_that_a_tool_names(examine, mock, changes, says):
     status, said = examine(mock(*with_an_app(**changes)))
     assert status == bool(says) and says in said_as("Fault", said) and f"Apps        {URI}" in said, said
+
+
+def test_warns_of_an_app_that_no_tool_names(examine, mock):
+    listed = result("resources/list", resources=[{"uri": URI, "name": "map", "mimeType": PAGE["mimeType"]}])
+    assert "a host never shows it" in said_as("Warning", examine(mock(*with_an_app(), listed, tool()))[1])
 
 
 def test_a_contract_holds_an_app_to_its_csp_and_a_server_to_its_extensions(examine, mock, tmp_path):
@@ -178,3 +197,5 @@ def test_read_folds_the_polls_that_bring_no_news(tmp_path):
 def test_read_notes_a_task_that_was_left(tmp_path):
     timeline = recorded(tmp_path / "r.jsonl", [at(0, made()), at(1, polled())])
     assert "seeing task 1 to its end" in repr(timeline) and not timeline.faults
+    older = [at(0, begun()), at(1, asked("tasks/get", {"taskId": ID}, 3, **OLDER | {"status": "completed"}))]
+    assert "has not asked `tasks/result`" in repr(recorded(tmp_path / "older.jsonl", older))

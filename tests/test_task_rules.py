@@ -143,11 +143,25 @@ BROKEN = [
     ("server fault", [made({})], "did not declare `io.modelcontextprotocol/tasks`"),
     ("server fault", [made(resultType="complete")], 'Mark it `"resultType": "task"`'),
     ("server fault", [made(task=TASK, **dict.fromkeys(TASK, ...))], "wrapped in `task`"),
-    ("server fault", [made(ttlMs=..., ttl=5)], "name it `ttlMs`"),
+    ("server fault", [made(ttlMs=..., ttl=5000)], "name it `ttlMs`"),
     ("server fault", [made(ttlMs=...)], "`ttlMs` is missing"),
     ("server fault", [made(status="running")], '`status` is `"running"`'),
     ("server fault", [made(createdAt="Monday")], "ISO 8601"),
     ("server warning", [made(pollIntervalMs=..., pollInterval=5)], "name it `pollIntervalMs`"),
+    ("server warning", [made(ttlMs=60)], "may be gone before"),
+    ("server fault", [polled(status="completed", result={"resultType": "input_required"})], "is a question"),
+    (
+        "server fault",
+        [
+            alone(
+                "tools/call",
+                CALL | {"task": {}},
+                reply={"error": {"code": -32602, "message": "No params.task"}},
+                capabilities=ABLE,
+            )
+        ],
+        "Ignore it",
+    ),
     ("server warning", [made(taskId="task-7")], "can be guessed"),
     ("server warning", [discovered(), made()], "`server/discover` does not say so"),
     ("server warning", [discovered(tasks={})], "means nothing in 2026-07-28"),

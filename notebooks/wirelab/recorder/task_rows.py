@@ -17,7 +17,8 @@ class TaskRows:
         self.numbers: dict[str, int] = {}
         self.last_poll: dict[str, tuple[object, Row]] = {}  # what it showed, and the first row that showed that
         self.begun: dict[str, Row] = {}
-        self.settled: set[str] = set()
+        self.statuses: dict[str, tuple[str, bool]] = {}  # the last of each, and whether it is the extension's
+        self.settled: set[str] = set()  # collected, or given up
 
     def _name(self, task_id: str) -> str:
         return f"task {self.numbers.setdefault(task_id, len(self.numbers) + 1)}"
@@ -34,8 +35,9 @@ class TaskRows:
             status = brief(task.get("status"), 20)
             words.append(status if task_id == case.params.get("taskId") else f"{self._name(task_id)} {status}")
             row.colour = COLOURS.get(status, row.colour)
-            if status in FINISHED:
+            if status == "cancelled" or (status in FINISHED and case.stateless and case.method != "tools/call"):
                 self.settled.add(task_id)
+            self.statuses[task_id] = status, case.stateless
             if task is case.task and case.method == "tools/call":
                 self.begun[task_id] = row
         if states:
@@ -59,4 +61,10 @@ class TaskRows:
                 text = (
                     f"the recording does not show the host seeing {self._name(task_id)} to its end, or cancelling it."
                 )
+                status, is_stateless = self.statuses[task_id]
+                if status in FINISHED:
+                    method = "tasks/get" if is_stateless else "tasks/result"
+                    text = (
+                        f"{self._name(task_id)} is `{status}`, and the host has not asked `{method}` for its outcome."
+                    )
                 row.remarks.append(Remark("Note", text))

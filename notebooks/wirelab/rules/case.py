@@ -16,7 +16,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from wirelab.rules.task_life import TaskLife
 from wirelab.wire import Exchange, Message, parse_json
 from wirelab.wire.client import META, NAMED_BY, STATELESS, WITH_SESSION
-from wirelab.wire.extensions import TASK_NEWS, has_task_calls, task_in, ui
+from wirelab.wire.extensions import APPS_VERSION, TASK_NEWS, has_task_calls, task_in, ui
 from wirelab.wire.frames import event_data, fields
 from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
@@ -89,8 +89,10 @@ class Case:
 
     def _is_with_an_app(self) -> bool:
         """Whether this passed between an app and its host, and not between a client and a server."""
-        if self.http or VERSION_KEY in self.meta or self.server.sessions[None].revision or self.method == "initialize":
+        if self.http or VERSION_KEY in self.meta or self.server.sessions[None].revision:
             return False
+        if self.method == "initialize":
+            return self.params.get("protocolVersion") == APPS_VERSION
         methods = [self.method] if self.exchange.sent else [message.get("method") for message in self.messages]
         return self.server.app_heard is not None or any(str(method).startswith("ui/") for method in methods)
 
@@ -196,7 +198,7 @@ class Case:
         result = self.answer.get("result") if self.method == "tasks/result" and not self.stateless else None
         if self.stateless and self.method == "tasks/get" and self.task.get("status") == "completed":
             result = self.task.get("result")
-        if not isinstance(result, dict):
+        if not isinstance(result, dict) or result.get("resultType") == "input_required":
             return None
         call = copy(self)
         call.method, call.params = "tools/call", self.life.call.params if self.life and self.life.call else {}

@@ -12,8 +12,14 @@ from wirelab.wire import Exchange
 
 Side = Literal["client", "server"]
 RULES = {
-    "client": (requests.breaches, history.client_breaches, task_requests.breaches),
-    "server": (framing.breaches, replies.breaches, history.server_breaches, task_replies.breaches, apps.breaches),
+    "client": (requests.breaches, history.client_breaches, task_requests.breaches, apps.client_breaches),
+    "server": (
+        framing.breaches,
+        replies.breaches,
+        history.server_breaches,
+        task_replies.breaches,
+        apps.server_breaches,
+    ),
 }
 RULES_WITH_AN_APP = {"client": (app_messages.app_breaches,), "server": (app_messages.host_breaches,)}
 SIDES: tuple[Side, Side] = ("client", "server")

@@ -3,7 +3,7 @@
 from wirelab.wire.frames import Message, fields
 
 TASKS, APPS = "io.modelcontextprotocol/tasks", "io.modelcontextprotocol/ui"
-APP_TYPE = "text/html;profile=mcp-app"
+APP_TYPE, APPS_VERSION = "text/html;profile=mcp-app", "2026-01-26"
 FINISHED = ("completed", "failed", "cancelled")
 TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")  # the extension's
 TASK_NEWS = ("notifications/tasks", "notifications/tasks/status")  # the extension's, and 2025-11-25's

@@ -11,7 +11,15 @@ from wirelab.rules.own_words import saying
 from wirelab.rules.schemas import against_shape
 from wirelab.rules.syntax import envelope
 from wirelab.wire import Message
+from wirelab.wire.extensions import APPS_VERSION
 
+# The sandbox's own, and those that the official SDK has added since the specification.
+UNJUDGED = (
+    "ui/notifications/sandbox-proxy-ready",
+    "ui/notifications/request-teardown",
+    "ui/download-file",
+    "ui/set-view-state",
+)
 MEANINGS = {
     "ui/initialize": "the host has greeted the app. The app sends `ui/notifications/initialized` next.",
     "ui/notifications/initialized": "the app is ready, so the host may now send it the tool's input and result.",
@@ -39,6 +47,14 @@ def app_breaches(case: Case) -> Iterator[Breach]:
     yield from _against(case, APP_PARAMS.get(case.method), case.params, f"the `params` of the app's `{case.method}`")
     if case.method in APP_PARAMS and "notifications/" not in case.method and not case.is_request:
         yield Breach(Section.APPS, f"`{case.method}` is a request, and with no `id` it gets no answer. Give it one.")
+    if case.method == "initialize":
+        text = "an app begins with `ui/initialize`, which has `appInfo` and `appCapabilities`. Send that instead."
+        yield Breach(Section.APPS, text, signs=(-32600, -32601, -32602, -32000))
+    elif case.method.startswith("ui/") and case.method not in (*APP_PARAMS, *UNJUDGED):
+        match = nearest(case.method, APP_PARAMS)
+        advice = f"The nearest is `{match}`." if match else "To run a tool, send `tools/call`."
+        text = f"an app has no {case.code(case.method)} to send, as of {APPS_VERSION}. {advice}"
+        yield Breach(Section.APPS, text, signs=(-32601,), is_fault=case.error_code == -32601)
 
 
 def host_breaches(case: Case) -> Iterator[Breach]:
@@ -74,9 +90,6 @@ def refusal(case: Case, broken: list[Breach]) -> Breach | None:
         return fault if fault.is_fault else None
     if not case.error:
         return None
-    if case.error_code == -32601 and case.method not in APP_PARAMS:
-        match = nearest(case.method, APP_PARAMS)
-        return Breach(Section.APPS, f"the host has no {method}.{f' The nearest is `{match}`.' * bool(match)}")
     return Breach(Section.APPS, f"the host refused the app's {method}, or passed on a refusal.{saying(case)}")
 
 

@@ -1,4 +1,4 @@
-"""An app's page beside its Content Security Policy: what a host must block. The page is read, and never run."""
+"""An app's page and its Content Security Policy: what cannot work in a host. The page is read, and never run."""
 
 import re
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ def _may_allow(entry: str, host: str) -> bool:
     return named in (host, "*") or entry in ("https:", "http:") or (named[:2] == "*." and host.endswith(named[1:]))
 
 
-def blocked(case: Case, html: str, csp: Message) -> Iterator[Breach]:
+def breaches(case: Case, html: str, csp: Message) -> Iterator[Breach]:
     loads = _Loads()
     with suppress(AssertionError):  # how the parser gives up on a marked section
         loads.feed(html)
@@ -69,4 +69,9 @@ def blocked(case: Case, html: str, csp: Message) -> Iterator[Breach]:
         elif not loads.has_base and re.fullmatch(r"[\w./-]+\.\w+(\?.*)?", address):
             text = f"loads {case.code(address)}, and a page that came as a resource has no folder to find that in."
             problems.append(f"{text} Put the file in the page, or give a whole URL and declare its origin.")
+    is_whole = not re.search(r"<script[^<>]*\ssrc|\bimport\b", html, re.IGNORECASE)  # so no other file greets the host
+    if is_whole and re.search(r"""addEventListener\(\s*["'`]message""", html) and "initialize" not in html:
+        problems.append(
+            "waits for messages, and never sends `ui/initialize`, so a host sends it none. Send that first."
+        )
     yield from (warning(Section.APPS, text) for text in list(dict.fromkeys(problems))[:TOLD])

@@ -1,4 +1,4 @@
-"""What Apps asks of a server: of the tools that name an app, and of the resource that is one."""
+"""What Apps asks of a host's declaration, of the tools that name an app, and of the resource that is one."""
 
 import base64
 import re
@@ -6,17 +6,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from wirelab.rules.breach import TOOL, Breach, Section, warning
-from wirelab.rules.case import Case, entries
+from wirelab.rules.case import CAPABILITIES_KEY, Case, entries
 from wirelab.rules.extensions import app_pages, shapes
 from wirelab.rules.methods import nearest
 from wirelab.rules.own_words import mentions
 from wirelab.rules.schemas import against_shape
 from wirelab.wire import Message
-from wirelab.wire.extensions import APP_TYPE, app_of, app_page, ui
+from wirelab.wire.extensions import APP_TYPE, APPS, app_of, app_page, extensions, ui
 from wirelab.wire.frames import fields
 
 
-def breaches(case: Case) -> Iterator[Breach]:
+def client_breaches(case: Case) -> Iterator[Breach]:
+    declared = case.params.get("capabilities") if case.method == "initialize" else case.meta.get(CAPABILITIES_KEY)
+    if APPS in extensions(declared) and not isinstance(fields(extensions(declared)[APPS]).get("mimeTypes"), list):
+        text = (
+            f"`{APPS}` is declared with no list of `mimeTypes`, so a server may take the client for one without Apps."
+        )
+        yield Breach(Section.APPS, f'{text} Give it `"mimeTypes": ["{APP_TYPE}"]`.')
+
+
+def server_breaches(case: Case) -> Iterator[Breach]:
     call = case.delivered or case
     if case.method == "tools/list":
         for tool in entries(case.result.get("tools")):
@@ -122,8 +131,13 @@ def _listing(case: Case, resource: Message) -> Iterator[Breach]:
 
 def _reading(case: Case, uri: str) -> Iterator[Breach]:
     page, tool = app_page(case.result), _named_by(case, uri)
-    is_missing = case.error_code in (-32002, -32601) or (case.error and mentions(case, "not found|unknown resource"))
-    if tool and (is_missing or case.result.get("contents") == []) and uri.startswith("ui://"):
+    is_missing = case.error_code == -32002 or (case.error and mentions(case, "not found|unknown resource"))
+    if tool and case.error_code == -32601 and mentions(case, "method"):
+        yield Breach(
+            Section.APPS,
+            f"the tool {case.code(tool)} names an app, and the server has no `resources/read`. Answer that.",
+        )
+    elif tool and (is_missing or case.result.get("contents") == []) and uri.startswith("ui://"):
         text = f"the tool {case.code(tool)} names the app {case.code(uri)}, and the server has no such resource."
         # Once a server has said that its tools change, the listing that was seen may be out of date.
         yield Breach(Section.APPS, f"{text} Serve it at exactly that URI.", is_fault=not case.session.tools_change)
@@ -150,7 +164,7 @@ def _page(case: Case, uri: str, page: Message, is_named: bool) -> Iterator[Breac
     if not isinstance(html, str):
         return
     if re.match(r"\ufeff?\s*<", html):
-        yield from app_pages.blocked(case, html, fields(ui(page).get("csp")))
+        yield from app_pages.breaches(case, html, fields(ui(page).get("csp")))
     elif is_named or page.get("mimeType") == APP_TYPE:
         found = f"begins {case.code(html[:40])}" if html.strip() else "is empty"
         yield Breach(Section.APPS, f"{found}, which is no HTML document. Send the page itself.")

@@ -14,7 +14,7 @@ from wirelab.rules.schemas import against_shape
 from wirelab.rules.task_life import TaskLife, follows
 from wirelab.wire import Exchange, Message
 from wirelab.wire.client import META, STATELESS, WITH_SESSION
-from wirelab.wire.extensions import FINISHED, TASK_METHODS, TASK_NEWS, TASKS, extensions, has_task_calls
+from wirelab.wire.extensions import FINISHED, TASK_METHODS, TASK_NEWS, TASKS, extensions, has_task_calls, milliseconds
 from wirelab.wire.frames import fields
 from wirelab.wire.secrets import HIDDEN
 
@@ -156,6 +156,10 @@ def _details(case: Case, task: Message) -> Iterator[Breach]:
         )
     elif (needed := CARRIES.get(str(status))) and needed not in task:
         yield _fault(f"the task is `{status}`, and has no `{needed}`. Put that beside `status`, where clients look.")
+    if fields(task.get("result")).get("resultType") == "input_required":
+        yield _fault(
+            "the task's `result` is a question. Make its status `input_required`, or ask before making a task."
+        )
     if case.life and case.life.call:
         # A client may declare what it can answer on the call, or on its polls.
         declared = fields(fields(case.life.call.params.get("_meta")).get(CAPABILITIES_KEY)) | fields(case.declared)
@@ -167,12 +171,14 @@ def _first_sight(case: Case) -> Iterator[Breach]:
     task_id = case.task.get("taskId")
     if case.method != "tools/call":
         yield from _same_task(case)
-    elif isinstance(task_id, str) and COUNTED_ID.fullmatch(task_id):
-        may_be_guessable = not case.stateless and "authorization" in case.headers
-        if case.http and not may_be_guessable:
-            yield warning(
-                Section.TASKS, f"the task's id is {case.code(task_id)}, so others can be guessed. Use a UUID."
-            )
+        return
+    ttl, interval = (milliseconds(case.task, name) for name in ("ttl", "pollInterval"))
+    if ttl is not None and ttl <= (interval or 0):
+        text = f"the task's time to live is {ttl:,.0f} ms, so it may be gone before a client's first poll."
+        yield warning(Section.TASKS, f"{text} Give it longer than the work takes, in milliseconds.")
+    may_be_guessable = not case.http or (not case.stateless and "authorization" in case.headers)
+    if isinstance(task_id, str) and COUNTED_ID.fullmatch(task_id) and not may_be_guessable:
+        yield warning(Section.TASKS, f"the task's id is {case.code(task_id)}, so others can be guessed. Use a UUID.")
 
 
 def _same_task(case: Case) -> Iterator[Breach]:
@@ -208,6 +214,8 @@ def _refusal(case: Case) -> Iterator[Breach]:
             yield Breach(Section.TASKS, wrong_code(case.error_code), is_fault=is_a_must)
         if case.life:
             yield from _loss(case, case.life)
+    elif case.stateless and "task" in case.params and mentions(case, r"params\.task\b"):
+        yield _fault(f"the server refuses `params.task`, which in {STATELESS} means nothing. Ignore it.")
     elif case.error_code == -32601 and case.method in (
         TASK_METHODS if case.stateless else ("tasks/get", "tasks/result")
     ):
