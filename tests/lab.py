@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+import pytest
 
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -92,7 +92,7 @@ def open_lab(folder, chromium, width=1280, height=900, python=sys.executable):
         while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d+", log.read_text())):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        with sync_playwright() as playwright:
+        with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
             page = browser.new_page(viewport={"width": width, "height": height})
             page.set_default_timeout(120_000)

@@ -17,7 +17,6 @@ from types import SimpleNamespace
 import httpx
 import jsonschema
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.hosts import claude, run_host
 from tests.lab import CHROMIUM_FLAGS
@@ -153,7 +152,7 @@ def test_a_real_host_searches_and_is_asked(transport, site, command, partner, pr
 def test_a_page_calls_it_across_origins_and_a_strangers_cannot(site, program):
     search = stateless("tools/call", {"name": "find_cars", "arguments": SEARCH})
     bearer = {"Authorization": f"Bearer {site.token}"}
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS).new_page()
         page.set_default_timeout(120_000)
 
