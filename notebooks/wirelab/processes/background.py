@@ -92,12 +92,13 @@ class Server:
             return
         self.stop()
         self._is_ready = False
-        command = [sys.executable, "-P", "-u", "-X", "utf8", "-m", "wirelab.processes.child"]
+        python, env = _this_python()
+        command = [python, "-P", "-u", "-X", "utf8", "-m", "wirelab.processes.child"]
         command += [str(self.port), str(self._recording.path), *self._target]
         # A file, because a pipe that nobody reads fills up and hangs the server.
         with self._log_file.open("wb") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, **DETACHED
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=env, **DETACHED
             )
 
     def _wait_until_ready(self) -> None:
@@ -116,6 +117,17 @@ class Server:
             cause = "\n".join(lines[first:][-30:]) or f"It said nothing, and was given {START_SECONDS} seconds."
             raise StartError(f"{self.name} did not start.\n{cause}")
         self.port, self._is_ready = int(reported), True
+
+
+def _this_python() -> tuple[str, dict[str, str] | None]:
+    """The program, and its environment.
+
+    On Windows, a venv's python.exe only launches the real one, which would outlast `stop` and keep its port and its
+    files. So go round it, as multiprocessing does.
+    """
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        return sys._base_executable, os.environ | {"__PYVENV_LAUNCHER__": sys.executable}
+    return sys.executable, None
 
 
 def _start(servers: Sequence[Server], quiet: bool = False) -> None:
