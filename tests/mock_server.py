@@ -37,12 +37,17 @@ class Turn(BaseHTTPRequestHandler):
     """`method` is the message's, or else the verb. With `status` set to None, nothing more is written."""
 
     def serve(self):
-        self.message = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        try:
+            self.message = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        except ValueError:
+            self.message = {"method": "broken"}
         self.method = self.message.get("method", self.command)
         self.server.heard.append(self.method)
         self.body = reply_to(self.message)
         self.status = 200 if self.body or self.command == "DELETE" else 202 if self.command == "POST" else 405
         self.reply_headers = {"Content-Type": "application/json"}
+        if self.method == "broken":
+            self.status = 400
         if "Origin" in self.headers:
             self.status = 403
         if self.method == "initialize":

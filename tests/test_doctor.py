@@ -452,3 +452,16 @@ def test_the_command(flights):
     assert status == 0 and "HotelService starts and answers" in said
     status, said = command(f"{flights.url}/")
     assert status == 1 and "trailing slash" in said
+
+
+def test_a_body_that_is_not_json(examine, mock):
+    def hang_up(turn):
+        turn.status = None
+
+    def die(turn):
+        if "broken" in mock.heard:
+            hang_up(turn)
+
+    assert "stopped serving after a body that is not JSON" in said_as("Fault", examine(mock(die))[1])
+    assert "takes it for delivered" in said_as("Warning", examine(mock(on("broken", answers(202))))[1])
+    assert "gave no answer to a body" in said_as("Warning", examine(mock(on("broken", hang_up)))[1])

@@ -100,6 +100,9 @@ class HttpLine(Line):
             self.report.examined += ["GET", "Origin", "CORS", "a second client"]
             if "authorization" in map(str.lower, self.credentials):
                 self._try_without_token()
+            # A server may die of this, so one on another machine, or of a fragile age, is spared.
+            if is_loopback(self.url.host) and self.revision not in FRAGILE:
+                self._try_broken_json()
 
     def _for_stream(self) -> dict[str, str]:
         headers = self.headers | self.credentials | {"Accept": "text/event-stream"}
@@ -137,6 +140,20 @@ class HttpLine(Line):
             sign_in.examine(self.url, stranger, self.report)
         else:
             self.ignored.add(stranger)
+
+    def _try_broken_json(self) -> None:
+        if self.exchanges[-1] in self.silences:
+            return  # it may have stopped already
+        cut_short = json.dumps(rpc("notifications/initialized", id=None))[:-1]
+        sent = self._request("POST", self.headers | self.credentials, self.patience, content=cut_short)
+        self.report.examined.append("broken JSON")
+        if sent not in self.silences:
+            return
+        after = self.send(initialize(), self.patience, HEADERS)
+        self.ignored |= {sent, after}
+        what = "stopped serving after" if after in self.silences else "gave no answer to"
+        text = f"the server {what} a body that is not JSON. Catch that, and answer 400, with error -32700."
+        self.report.add("fault" if after in self.silences else "warning", text, Section.POST.link())
 
     def close(self) -> list[list[Exchange]]:
         # Some servers open a session even for a request that they refuse, or never finish answering.

@@ -89,6 +89,9 @@ def _acceptance(case: Case) -> Iterator[Breach]:
         owed = "never an answer, even a `result`" if "result" in case.answer else "nothing else"
         text = f"the server answered a {what} with {status} and {body}. A {what} gets 202 and no body, and {owed}."
         yield Breach(Section.POST, text, HTTP)
+    elif case.exchange.sent and not isinstance(case.sent, dict | list) and case.is_over and not case.error:
+        text = f"the server answered {status} to a body that is no JSON message, so a client takes it for delivered."
+        yield warning(Section.POST, f"{text} Answer 400, with error -32700.", HTTP)
 
 
 def _label(case: Case) -> str:
