@@ -62,11 +62,33 @@ class Lab:
     def index_of(self, text):
         return next(n for n, cell in enumerate(self.cells()) if cell["cell_type"] == "code" and text in cell["source"])
 
+    def output(self, text):
+        """Scroll to the code cell that holds this text, and return its output area."""
+        index = self.index_of(text)
+        self.page.evaluate("index => jupyterapp.shell.currentWidget.content.scrollToItem(index)", index)
+        cell = self.page.locator(f'.jp-Notebook:visible .jp-Cell[data-windowed-list-index="{index}"]')
+        cell.evaluate("cell => cell.scrollIntoView()")
+        return cell.locator(".jp-OutputArea")
+
+    def rerun(self, text):
+        self.select(self.index_of(text))
+        self.command("notebook:run-cell")
+        return self.output(text)
+
     def type_in_terminal(self, line):
         self.command("launcher:create")
         self.page.locator(".jp-LauncherCard:visible", has_text="Terminal").click()
         self.page.locator(".jp-Terminal:visible .xterm-screen").click()
         self.page.keyboard.type(f"{line}\n")
+
+
+@contextmanager
+def browser_page(chromium, width=1280, height=900):
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.set_default_timeout(120_000)
+        yield page
 
 
 @contextmanager
@@ -92,10 +114,7 @@ def open_lab(folder, chromium, width=1280, height=900, python=sys.executable):
         while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d+", log.read_text())):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-            page = browser.new_page(viewport={"width": width, "height": height})
-            page.set_default_timeout(120_000)
+        with browser_page(chromium, width, height) as page:
             page.goto(f"{address[0]}/?token={token}")
             page.wait_for_selector(".jp-Notebook .jp-Cell")
             lab = Lab(page, address[0], server.pid)

@@ -19,7 +19,9 @@ import pytest
 import websocket
 from jupyter_client.session import Session
 
+from tests.apps import choose_a_seat, nosy_outcomes
 from tests.course import LESSONS, ROOT, code_cells, lesson, masks
+from tests.lab import Lab, browser_page
 from tests.test_commands import run
 from tests.waiting import wait_until
 from wirelab.course.checking import find
@@ -54,6 +56,7 @@ def running_hub(jupyterhub, folder, **variables):
         f"--JupyterHub.hub_port={private}",
         f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{proxy}",
         "--Spawner.args=--allow-root",  # tests often run in a container
+        "--Spawner.args=--expose-app-in-browser",
     ]
     log = folder / "hub.log"
     with log.open("wb") as output:
@@ -241,6 +244,24 @@ def test_three_learners_do_different_exercises_and_the_teacher_sees_which(progra
     }
     assert touched == {"ada": {"00.1": "done"}, "grace": {"03.1": "done"}, "linus": {"00.1": "tried"}}
     assert run("wirelab", "progress", "homes", cwd=tmp_path).stdout.split()[-4:] == ["00.1", "1", "1", "linus"]
+
+
+def test_behind_the_hub_a_click_in_an_app_reaches_the_server_and_a_nosy_app_gets_nothing(program, tmp_path):
+    program("configurable-http-proxy")
+    (tmp_path / "learners.txt").write_text("ada")
+    with running_hub(program("jupyterhub"), tmp_path) as (url, hub), browser_page(program("chromium")) as page:
+        page.goto(url)
+        page.get_by_label("Username").fill("ada")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        page.wait_for_selector(".jp-Notebook .jp-Cell")
+        lab = Lab(page, url, hub)
+        lab.wait_until_idle()
+        lab.open(lesson("24"))
+        lab.run_all()
+        choose_a_seat(lab, "2F")
+        assert "_xsrf" in page.evaluate("document.cookie")
+        assert nosy_outcomes(lab.output("page=nosy")) == ["refused"] * 4
 
 
 @pytest.mark.parametrize(

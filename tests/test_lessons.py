@@ -65,7 +65,7 @@ def test_links_within_the_project_lead_somewhere(path):
     text = path.read_text(encoding="utf-8")
     if path in LESSONS:
         text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
-    targets = {(path.parent / link).resolve() for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text)}
+    targets = {(path.parent / link).resolve() for link in re.findall(r"\]\((?!https?:|attachment:|#)([^)#]+)", text)}
     assert [target for target in targets if not target.exists()] == []
     if path in LESSONS:
         assert not re.findall(r"\[`[^`]*`\]\(", text)  # JupyterLab does not colour code as a link

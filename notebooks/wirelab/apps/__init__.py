@@ -3,14 +3,14 @@
 import base64
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 
-from wirelab.apps.connection import MIME_TYPE, AppError, Connection
+from wirelab.apps.connection import AppError, Connection
 from wirelab.apps.conversation import App, Rule
 from wirelab.apps.log import Log
-from wirelab.apps.policy import may_forward, ui
+from wirelab.apps.policy import may_forward
 from wirelab.rules.diagnosis import explain
 from wirelab.wire import Exchange, Message
+from wirelab.wire.extensions import APP_TYPE, app_of, app_page, ui
 from wirelab.wire.frames import fields
 from wirelab.wire.quoting import brief
 
@@ -37,13 +37,14 @@ class Host:
         """Call a tool, as a model would, and return its app. `page` is HTML to run in place of the server's."""
         log, arguments = Log(), arguments or {}
         tools = self._tools(log)
-        with_apps = {tool["name"]: tool for tool in tools if _uri(tool)}
+        with_apps = {tool["name"]: tool for tool in tools if str(app_of(tool)).startswith("ui://")}
         if (tool := with_apps.get(name)) is None:
             others = f"These have one: {brief(', '.join(with_apps), 300)}." if with_apps else "None of its tools has."
             raise AppError(f"The server lists no tool `{name}` that has a `ui://` app. {others}")
-        html, declared = _page(self._ask(log, "resources/read", {"uri": _uri(tool)}))
+        uri = str(app_of(tool))
+        html, declared = _page(self._ask(log, "resources/read", {"uri": uri}))
         call = self._ask(log, "tools/call", {"name": name, "arguments": arguments}, tool)
-        app = App(_uri(tool), page or html, declared, call, tools, self._connection, self._rule, log)
+        app = App(uri, page or html, declared, call, tools, self._connection, self._rule, log)
         self._apps.append(app)
         return app
 
@@ -73,22 +74,14 @@ class Host:
         raise AppError(f"The server was still listing tools after {MOST_PAGES} pages.")
 
 
-def _uri(tool: Message) -> str:
-    uri = ui(tool).get("resourceUri")
-    return uri if isinstance(uri, str) and uri.startswith("ui://") else ""
-
-
 def _page(read: Exchange) -> tuple[str, object]:
     """An app's HTML, and the `csp` that it declares."""
-    match read.result.get("contents"):
-        case [{"mimeType": kind} as content, *_] if kind == MIME_TYPE:
-            if isinstance(text := content.get("text"), str):
-                return text, ui(content).get("csp")
-            with suppress(KeyError, TypeError, ValueError):
-                return base64.b64decode(content["blob"]).decode(), ui(content).get("csp")
-            problem = "has neither `text` nor a `blob` of UTF-8 in base64"
-        case [dict(content), *_]:
-            problem = f"has the `mimeType` `{brief(content.get('mimeType'))}`, and an app's must be `{MIME_TYPE}`"
-        case _:
-            problem = "has no `contents`"
-    raise AppError(f"`{brief(read.params['uri'])}` {problem}.")
+    content, uri = app_page(read.result), brief(read.params["uri"])
+    if (kind := content.get("mimeType")) != APP_TYPE:
+        found = f"the `mimeType` `{brief(kind)}`, and an app's is `{APP_TYPE}`" if content else "no `contents`"
+        raise AppError(f"`{uri}` has {found}.")
+    try:
+        text = content.get("text")
+        return text if isinstance(text, str) else base64.b64decode(content["blob"]).decode(), ui(content).get("csp")
+    except (KeyError, TypeError, ValueError):
+        raise AppError(f"`{uri}` has neither `text` nor a `blob` of UTF-8 in base64.") from None

@@ -13,9 +13,9 @@ from wirelab.doctor.report import Report, Wrong
 from wirelab.rules.diagnosis import explain
 from wirelab.wire import Exchange, Message
 from wirelab.wire.client import STATELESS, initialize, rpc, stateless
+from wirelab.wire.extensions import APP_TYPE, APPS
 
-MIME_TYPE = "text/html;profile=mcp-app"
-CAPABILITIES: Message = {"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [MIME_TYPE]}}}
+CAPABILITIES: Message = {"extensions": {APPS: {"mimeTypes": [APP_TYPE]}}}
 SECONDS, DISCOVER_SECONDS = 30, 10
 
 

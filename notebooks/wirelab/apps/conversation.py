@@ -75,7 +75,7 @@ class App:
         return self._frame.view() | {"text/plain": repr(self)}
 
     def _tell(self, message: Message, app: str = "app") -> Message:
-        self.log.add("host", app, Exchange(json.dumps(message).encode(), complete=True))
+        self.log.add("host", app, Exchange(b"", json.dumps(message).encode(), complete=True))
         return message
 
     def _restyle(self, looks: Message, is_ready: bool) -> list[Message]:

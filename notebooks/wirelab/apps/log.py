@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wirelab.display.markup import BLUE, GREEN, GREY, RULE, escape, styled, visible
-from wirelab.display.view import outcome, show
+from wirelab.display.view import outcome, show, unasked
 from wirelab.wire import Exchange
+from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
 
 SHOWN_ROWS = 200
@@ -18,11 +19,13 @@ class Hop(NamedTuple):
     exchange: Exchange
 
     def words(self) -> tuple[str, str, str]:
+        """Its leg, what was said, and how that ended."""
         exchange = self.exchange
+        what = exchange.method or unasked(exchange) or ("an answer" if is_answer(exchange.request) else "no method")
         subject = exchange.params.get("name") or exchange.params.get("uri") or ""
-        label = f"{brief(exchange.method or '(no method)', 60)} {brief(subject, 60)}".rstrip()
-        is_notification = exchange.method and "id" not in exchange.request and not exchange.http
-        return f"{self.sender} → {self.receiver}", label, "" if is_notification else brief(outcome(exchange)[0], 60)
+        is_owed_nothing = exchange.complete and not (exchange.http or exchange.answer)
+        ending = "" if is_owed_nothing else brief(outcome(exchange)[0], 60)
+        return f"{self.sender} → {self.receiver}", f"{brief(what, 60)} {brief(subject, 60)}".rstrip(), ending
 
     def html(self) -> str:
         """A row that opens into the exchange view."""

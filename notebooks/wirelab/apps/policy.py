@@ -1,19 +1,13 @@
 """What an app may do: which of its requests go on to the server, and what the browser lets it load."""
 
-import re
 from typing import NamedTuple
 
+from wirelab.rules.extensions.app_pages import ORIGIN
 from wirelab.wire import Message
+from wirelab.wire.extensions import ui
 from wirelab.wire.frames import fields
 
-# It has no room for a space, a quote, a comma or a semicolon, with which a server could add to the policy.
-_ORIGIN = re.compile(r"(https?|wss?)://(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?(/[\w./@~-]*)?", re.I | re.A)
 _LISTS = ("connectDomains", "resourceDomains", "frameDomains", "baseUriDomains")
-
-
-def ui(thing: object) -> Message:
-    """The `_meta.ui` of a tool or a resource; empty if it has none."""
-    return fields(fields(fields(thing).get("_meta")).get("ui"))
 
 
 def visible_to(who: str, tool: Message) -> bool:
@@ -44,7 +38,8 @@ def content_policy(declared: object) -> Policy:
             ignored.append({key: entries})
             continue
         for entry in entries:
-            is_origin = isinstance(entry, str) and _ORIGIN.fullmatch(entry)
+            # An origin has no space, quote, comma or semicolon, with which a server could add to the policy.
+            is_origin = isinstance(entry, str) and entry.isascii() and ORIGIN.fullmatch(entry)
             (granted.setdefault(key, []) if is_origin else ignored).append(entry)
     connect, resources, frames, bases = (granted.get(key, []) for key in _LISTS)
     wasm = ["'wasm-unsafe-eval'"] if fields(declared).get("wasmUnsafeEval") is True else []

@@ -135,6 +135,12 @@ def outcome(exchange: Exchange) -> tuple[str, str]:
     return words[0], GREEN if 200 <= status < 300 else AMBER if 300 <= status < 400 else RED
 
 
+def unasked(exchange: Exchange) -> str:
+    """The method of a message that a server sent by itself, or a host to its app; empty for any other exchange."""
+    messages = [] if exchange.http or exchange.sent else exchange.messages
+    return brief(messages[0].get("method", ""), 80) if messages else ""
+
+
 class Card:
     """One exchange, as it is shown."""
 
@@ -145,6 +151,8 @@ class Card:
         if (http := exchange.http) is None:
             self.request, self.reply = Half(sent), Half(exchange.received)
             self.method, self.shells = brief(exchange.method or "stdio", 80), SHELLS[:0]
+            if method := unasked(exchange):
+                self.method, self.outcome = "none", f"{method}, sent unasked"
             return
         start = f"{http.verb} {http.url.raw_path.decode()} {http.version}"
         self.request = Half(sent, start, http.request_headers.raw)
