@@ -116,8 +116,7 @@ class TestFareWatch:
         server.restart()
         assert text_of(ada.poll(working)["result"]) == "FL-101 is down to 90 EUR."
         assert [ada.get(task) for task in (done, cancelled, asking)] == before
-        set_fare("FL-101", None)
-        ada.respond(asking, instead=INSTEAD)
+        ada.respond(asking, instead=INSTEAD)  # her choice stands, though FL-101 is back on sale
         assert text_of(ada.poll(asking)["result"]) == "FL-102 is down to 99 EUR."
 
     def test_only_the_first_response_to_an_open_question_counts(self, ada):
@@ -137,7 +136,7 @@ class TestFareWatch:
         [
             ({"action": "decline"}, "chose to decline"),
             ({"action": "accept"}, "does not fit the form"),
-            ({"action": "accept", "content": {"id_volo": "FL-101"}}, "sold out too"),
+            ({"action": "accept", "content": {"id_volo": "FL-101"}}, "FL-101 has sold out."),
         ],
     )
     def test_a_response_that_is_no_help_is_a_tool_error(self, ada, response, says):

@@ -1,4 +1,6 @@
+import io
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from secrets import token_hex
 
 import httpx
@@ -21,6 +23,10 @@ def _completed(text: str, is_error: bool = False) -> Message:
 
 def _working(pace: int | None) -> Message:
     return {"status": "working"} | ({"pollIntervalMs": pace} if pace else {})
+
+
+def _all_day() -> list[Message]:
+    return [*[_working(5000)] * 12_000, _completed("FL-900 is down to 100 EUR.")]
 
 
 def _asking(pace: int | None, **messages: str) -> Message:
@@ -71,10 +77,11 @@ def polls_to_the_end(call_and_wait: Callable[..., object]) -> str:
         Scripted([_working(None), FAILED]),
         Scripted([_working(40), CANCELLED]),
         Scripted([_completed("FL-900 is down to 99 EUR.")], {"status": "completed"}),
-        Scripted([*[_working(5000)] * 300, _completed("FL-900 is down to 100 EUR.")]),
     ]
     for scene in scenes:
         _gives_result(scene, call_and_wait)
+    with redirect_stdout(io.StringIO()):  # an answer may print each poll
+        _gives_result(Scripted(_all_day()), call_and_wait)
     _gives_result(OnFareWatch(by_id=False), call_and_wait)
     return "It kept a scripted server's changing pace, told the endings apart, and got a fare from FareWatch itself."
 
@@ -116,10 +123,11 @@ def asks_once(see_through: Callable[..., object]) -> str:
         [_asking(None, back=back, insurance=insure), _asking(90, insurance=insure, later=which), CANCELLED],
         [_asking(60, instead=which), _working(3000), _asking(60, instead_again=which), FAILED],
         [_completed("It had ended already.")],
-        [*[_working(5000)] * 300, _completed("At last.")],
     ]
     for steps in scripts:
         _gives_task(Scripted(steps, by_id=True), see_through)
+    with redirect_stdout(io.StringIO()):
+        _gives_task(Scripted(_all_day(), by_id=True), see_through)
     _gives_task(OnFareWatch(by_id=True), see_through)
     return "Each question reached the user once, and each response the server: a scripted one, and FareWatch itself."
 
@@ -150,23 +158,25 @@ def repeats_what_is_safe(send_patiently: Callable[..., object]) -> str:
         httpx.ConnectError("Connection refused"),
         httpx.ReadTimeout("timed out"),
         httpx.RemoteProtocolError("Server disconnected without sending a response."),
+        httpx.ProxyError("502 Bad Gateway"),
         httpx.ReadError("Connection reset by peer"),
-        httpx.ConnectError("Connection refused"),
     ]
     refused = RuntimeError({"code": -32602, "message": "No such task. It may have expired."})
     done, once = "That was the result.", "A `tools/call` is sent only once."
+    other = "That last is no `httpx.TransportError`, so it should have been let out."
     cases: list[tuple[Outage, int, str]] = [
         (Outage("tasks/get", ticket, []), 1, done),
         (Outage("tasks/get", ticket, down[:1]), 2, done),
         (Outage("tasks/update", update, down[1:3]), 3, done),
         (Outage("tasks/cancel", ticket, down[:4]), 5, done),
         (Outage("tasks/get", ticket, down), 5, "Five tries are the most."),
-        (Outage("tools/list", {}, down[:1]), 2, done),
+        (Outage("tools/list", {}, down[4:]), 2, done),
         (Outage("tools/call", WISH, []), 1, done),
         (Outage("tools/call", WISH, down[1:2]), 1, once),
         (Outage("tools/call", WISH, down[:1]), 1, once),
-        (Outage("tasks/get", ticket, [refused]), 1, "That is the server's answer, and no failed connection."),
-        (Outage("tasks/get", ticket, [down[0], refused]), 2, "That is the server's answer, and no failed connection."),
+        (Outage("tasks/get", ticket, [refused]), 1, other),
+        (Outage("tasks/cancel", ticket, [httpx.DecodingError("incorrect header check")]), 1, other),
+        (Outage("tasks/get", ticket, [down[0], refused]), 2, other),
     ]
     for scene, tries, why in cases:
         tried = scene.play(send_patiently, tries, why)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from secrets import token_hex
@@ -44,6 +45,7 @@ class Scene:
 
     def send(self, method: str, params: Any) -> Message:
         self.sent.append(method)
+        self.sleeps = 0
         return deepcopy(self.reply(method, params))
 
     def sleep(self, seconds: float) -> None:
@@ -51,7 +53,7 @@ class Scene:
             self.refuse(f"called `sleep` with {code(seconds)}. It takes a number of seconds.")
         self.slept, self.sleeps = self.slept + seconds, self.sleeps + 1
         if self.sleeps > 10_000:
-            self.refuse(f"has called `sleep` 10,000 times, and `send` {len(self.sent):,}.")
+            self.refuse("called `sleep` 10,000 times in a row, and sent nothing meanwhile.")
 
     def require_pause(self, due: float, between: str, why: str) -> None:
         if not math.isclose(self.slept, due, abs_tol=1e-6):
@@ -111,7 +113,7 @@ class Polling(Scene):
             return "The server answered the call at once, with no task."
         if self.latest["resultType"] == "task":
             return f"It had only the handle, whose status was `{self.latest['status']}`, and had not polled."
-        which = f"The last of its {self.polls} polls" if self.polls > 1 else "Its one poll"
+        which = f"The last of its {self.polls:,} polls" if self.polls > 1 else "Its one poll"
         return f"{which} showed the task as `{self.latest['status']}`."
 
     def reply(self, method: str, params: Any) -> Message:
@@ -197,7 +199,7 @@ class Scripted(Polling):
 
     def __init__(self, steps: Sequence[Message], handle: Message | None = None, *, by_id: bool = False) -> None:
         super().__init__(by_id=by_id)
-        self.steps, self.handle = list(steps), handle or {"status": "working", "pollIntervalMs": 30}
+        self.steps, self.handle = deque(steps), handle or {"status": "working", "pollIntervalMs": 30}
         when = "2027-01-04T09:00:00Z"
         self.task = {"taskId": token_hex(4), "createdAt": when, "lastUpdatedAt": when, "ttlMs": None}
         self.task_id = self.task["taskId"] if by_id else None
@@ -209,7 +211,7 @@ class Scripted(Polling):
             return {"resultType": "complete"}
         if self.questions.keys() - self.answered:
             return self.latest
-        return {"resultType": "complete"} | self.steps.pop(0) | self.task
+        return {"resultType": "complete"} | self.steps.popleft() | self.task
 
 
 class OnFareWatch(Polling):
@@ -244,7 +246,7 @@ class Outage(Scene):
         super().__init__()
         self.method, self.params, self.errors = method, params, errors
         self.call = f"send_patiently(send, {method!r}, params, sleep)"
-        self.result = {"resultType": "complete"} | ({"status": "working"} | params if method == "tasks/get" else {})
+        self.result = {"resultType": "complete", "status": "working"} | params if method == "tasks/get" else {}
 
     def story(self, tries: int) -> str:
         names = [f"`{type(error).__name__}`" for error in self.errors[:tries]]

@@ -16,6 +16,7 @@ from wirelab.props.farewatch.later import Later, ask
 from wirelab.props.farewatch.tasks import Tasks
 
 USERS = {"made-up-for-ada": "ada", "made-up-for-bruno": "bruno"}
+READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
 class Choice(BaseModel):
@@ -24,11 +25,11 @@ class Choice(BaseModel):
 
 def avvisami(id_volo: str, limite: PositiveInt, ctx: Context) -> str:
     """Wait until a flight's fare is `limite` EUR or less (simulated)."""
-    if (euro := fare(id_volo)) is None:
+    if fare(id_volo) is None or "instead" in (ctx.input_responses or {}):  # a choice stands
         question = f"{id_volo} has sold out. Which flight shall I watch instead?"
         id_volo = ask(ctx, "instead", question, Choice).id_volo
-        if (euro := fare(id_volo)) is None:
-            raise ToolError(f"{id_volo} has sold out too.")
+    if (euro := fare(id_volo)) is None:
+        raise ToolError(f"{id_volo} has sold out.")
     if euro > limite:
         raise Later(f"{id_volo} is at {euro} EUR.")
     return f"{id_volo} is down to {euro} EUR."
@@ -36,8 +37,9 @@ def avvisami(id_volo: str, limite: PositiveInt, ctx: Context) -> str:
 
 def create_server(**settings: Any) -> MCPServer:
     tasks = Tasks(folder() / "tasks.sqlite", poll_ms=200)  # a pace to suit a lesson
-    tasks.server = server = MCPServer("FareWatch", version="1.0", extensions=[tasks], **settings)
-    server.add_tool(avvisami, annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
+    server = MCPServer("FareWatch", version="1.0", extensions=[tasks], **settings)
+    tasks.server = server  # whose tools it will call again
+    server.add_tool(avvisami, annotations=READ_ONLY, structured_output=False)
     return server
 
 
