@@ -43,7 +43,7 @@ def nosy_outcomes(output):
 
 def small(png):
     kept = io.BytesIO()
-    Image.open(io.BytesIO(png)).save(kept, "png", optimize=True)
+    Image.open(io.BytesIO(png)).convert("RGB").quantize(256).save(kept, "png", optimize=True)
     return kept.getvalue()
 
 

@@ -48,7 +48,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lab(folder, program):
-    with open_lab(folder, program("chromium"), height=900) as opened:
+    with open_lab(folder, program("chromium"), height=840) as opened:
         yield opened
 
 
