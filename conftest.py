@@ -36,10 +36,14 @@ def pytest_collection_finish():
     gc.freeze()  # or every collection of garbage would walk all that the tests have imported
 
 
+def _is_what_windows_lacks(report):
+    return os.name == "nt" and "Skipped: Windows" in str(report.longrepr)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("WIRELAB_NO_SKIPS"):
+    if report.skipped and os.environ.get("WIRELAB_NO_SKIPS") and not _is_what_windows_lacks(report):
         report.outcome = "failed"
         report.longrepr = f"Skipped, which WIRELAB_NO_SKIPS forbids: {report.longrepr}"
     return report

@@ -73,6 +73,9 @@ def PowerShell(program, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cmd(program, tmp_path_factory):
+    if os.name == "nt":
+        yield lambda command: run(command, shell=True)
+        return
     folder = tmp_path_factory.mktemp("cmd")
     source = Path(__file__).with_name("print_arguments.c")
     run([program("x86_64-w64-mingw32-gcc"), "-municode", source, "-o", folder / "curl.exe"])
@@ -89,7 +92,13 @@ def cmd(program, tmp_path_factory):
     run([program("wineserver"), "--wait"], environment)
 
 
-@pytest.fixture(params=["bash", *(pytest.param(shell, marks=pytest.mark.outside) for shell in ("PowerShell", "cmd"))])
+OWN_SHELL = "cmd" if os.name == "nt" else "bash"
+SHELLS = [
+    pytest.param(name, marks=[pytest.mark.outside] * (name != OWN_SHELL)) for name in ("bash", "PowerShell", "cmd")
+]
+
+
+@pytest.fixture(params=SHELLS)
 def shell(request):
     return request.param
 

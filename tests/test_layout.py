@@ -43,6 +43,7 @@ def test_every_package_that_is_imported_is_declared():
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     declared, providers = set(map(plain, project["dependencies"])), packages_distributions()
+    providers |= dict.fromkeys(["pywintypes", "win32api", "win32con", "win32file", "win32job"], ["pywin32"])
     packages = {name.partition(".")[0] for module in MODULES for name in imported_by(module)}
     packages -= {*sys.stdlib_module_names, *MODULES}
     assert {name for name in packages if not declared & set(map(plain, providers.get(name, [name])))} == set()

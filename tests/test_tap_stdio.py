@@ -26,8 +26,9 @@ while data := os.read(0, 65536):
     with open(1, "wb", closefd=False) as stdout:
         stdout.write(data)
 """
+PRINT_ARGUMENTS = "import json, sys; print(json.dumps(sys.argv[1:]))"
 CHUNKS = st.lists(st.binary(min_size=1) | st.sampled_from([b"\n", b"\r\n", b'"token": "', b"\xe2\x80", b"x" * 5000]))
-posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and file modes")
+posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals, pipes or file modes")
 
 
 @pytest.fixture
@@ -84,8 +85,17 @@ def test_megabytes_both_ways_and_stderr_and_the_status(file):
 
 def test_arguments_reach_the_server_untouched(file):
     words = ["--", "--help", "-h", "", "a b", "~", "$HOME", "è"]
-    done = run(behind_tap(file, "import json, sys; print(json.dumps(sys.argv[1:]))", *words))
+    done = run(behind_tap(file, PRINT_ARGUMENTS, *words))
     assert json.loads(done.stdout) == words
+
+
+def test_arguments_come_whole_through_a_script_on_the_path_such_as_npx(file, tmp_path):
+    words = ["-y", "https://example.com/?a=1&b=2", "a|b", '{"a": "b & c"}', "C:\\my files\\", ""]
+    (tmp_path / "npx.cmd").write_text(f'@"%PYTHON%" -c "{PRINT_ARGUMENTS}" %*\n')
+    (tmp_path / "npx").write_text(f'#!/bin/sh\nexec "$PYTHON" -c "{PRINT_ARGUMENTS}" "$@"\n')
+    (tmp_path / "npx").chmod(0o700)
+    env = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "PYTHON": sys.executable}
+    assert json.loads(run([*WIRELAB, "tap", file, "--", "npx", *words], env=env).stdout) == words
 
 
 @posix
@@ -113,17 +123,18 @@ def test_it_ends_with_the_server_although_a_grandchild_keeps_the_pipes(file):
         assert (tap.wait(60), tap.stdout.read().strip()) == (0, b"x")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows runs a venv's Python in a launcher, which keeps the pipe")
 def test_a_closed_stdout_is_passed_on_while_the_server_lives(file):
     with running(behind_tap(file, "import os; os.close(1); os.read(0, 1)")) as tap:
         assert tap.stdout.read() == b"" and tap.poll() is None
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can end a child with its parent")
+@pytest.mark.skipif(sys.platform not in ("linux", "win32"), reason="this system cannot end a child with its parent")
 def test_a_killed_tap_leaves_all_that_it_passed_on_and_no_server(file):
     with running(behind_tap(file, ECHO + "import time; time.sleep(120)")) as tap:
         tap.stdin.write(line(id=1, result={}).encode())
         tap.stdout.readline()
-        [server] = psutil.Process(tap.pid).children()
+        *_, server = psutil.Process(tap.pid).children(recursive=True)  # on Windows, after the launchers
     assert [exchange.answer for exchange in read(file)] == [None, {"jsonrpc": "2.0", "id": 1, "result": {}}]
     deadline = time.monotonic() + 30
     with pytest.raises(psutil.NoSuchProcess):

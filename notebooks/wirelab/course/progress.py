@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from wirelab.course.folders import OURS, RECORD, notebook_folder
+from wirelab.windows import append
 
 FORMAT = 1
 Event = Literal["correct", "wrong", "unattempted", "hint", "solution"]
@@ -26,7 +27,7 @@ def remember(exercise: str, event: Event) -> None:
         with (folder / RECORD).open("a+b", buffering=0) as file:
             file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
             unfinished = file.read(1).strip(b"\n")
-            file.write(b"\n" + line if unfinished else line)  # one append, so that two kernels need no lock
+            append(file.fileno(), b"\n" + line if unfinished else line)  # whole, since two kernels may write at once
 
 
 class Progress:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +20,7 @@ import psutil  # type: ignore[import-untyped,unused-ignore]
 from wirelab.doctor.line import Line, reply_to
 from wirelab.doctor.report import Report, Wrong
 from wirelab.rules.breach import Section
+from wirelab.windows import launchable, leash
 from wirelab.wire import Exchange, Message, parse_json
 from wirelab.wire.frames import fields
 from wirelab.wire.lines import Lines
@@ -47,13 +47,11 @@ class Process:
     """One run of a server, and all that it has written."""
 
     def __init__(self, launch: Launch) -> None:
-        program, *arguments = launch.command
-        if program == Path(program).name:
-            program = shutil.which(program, path=launch.env.get("PATH")) or program  # on Windows, npx is npx.cmd
-        pipe = subprocess.PIPE
+        command, pipe = launchable(launch.command, launch.env.get("PATH")), subprocess.PIPE
         self.popen = subprocess.Popen(
-            [program, *arguments], 0, None, pipe, pipe, pipe, cwd=launch.cwd, env=launch.env, start_new_session=True
+            command, 0, None, pipe, pipe, pipe, cwd=launch.cwd, env=launch.env, start_new_session=True
         )
+        self.end_the_rest = leash(self.popen, with_descendants=True)
         self.lines, self.news = Lines(), Condition()
         self.unended = bytearray()  # stdout since its last newline
         self.stderr: deque[bytes] = deque(maxlen=64)
@@ -141,6 +139,7 @@ class Process:
             for member in family:
                 with suppress(psutil.Error):
                     member.kill()
+            self.end_the_rest()
             if sys.platform != "win32":
                 with suppress(OSError):
                     os.killpg(self.popen.pid, signal.SIGKILL)  # those whose parent has gone

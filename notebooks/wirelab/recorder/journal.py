@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from wirelab.windows import append
 from wirelab.wire.frames import to_text
 
 FORMAT = 1
@@ -35,7 +36,7 @@ def _open(path: Path) -> int:
                 raise OSError("it belongs to another user")
             os.fchmod(file, 0o600)
         if status.st_size and os.lseek(file, -1, os.SEEK_END) and os.read(file, 1) != b"\n":
-            os.write(file, b"\n")  # the last writer was killed in mid-line
+            append(file, b"\n")  # the last writer was killed in mid-line
     except OSError:
         os.close(file)
         raise
@@ -69,7 +70,7 @@ class Journal:
         with self._lock:
             try:
                 # One write, so that the lines of two taps do not mix.
-                if self._file is not None and os.write(self._file, line) < len(line):
+                if self._file is not None and append(self._file, line) < len(line):
                     raise OSError("there is no more room")
             except OSError as error:
                 self._give_up(error)

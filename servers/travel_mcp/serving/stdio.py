@@ -1,6 +1,7 @@
 """A service on stdin and stdout. The SDK's own reader takes a line of any length, and is deaf to Ctrl+C."""
 
 import logging
+import os
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
@@ -30,7 +31,9 @@ def request_id(start: bytes) -> int | str | None:
 
 async def serve(server: MCPServer[Any]) -> None:
     # Not sys.stdin, which Python could not close at exit while a thread still waits on it.
-    stdin = open(0, "rb", closefd=False)  # noqa: SIM115
+    stdin = open(os.dup(0), "rb", closefd=False)  # noqa: SIM115
+    # On Windows, a library that so much as looks at stdin as it loads would wait for the host's next line.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     async def read() -> bytes:
         return await to_thread.run_sync(stdin.readline, LINE_BYTES + 1, abandon_on_cancel=True)

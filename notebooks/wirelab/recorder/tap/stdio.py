@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from typing import IO
 
 from wirelab.recorder.journal import Journal
 from wirelab.recorder.tap.pieces import LINE_END, Pieces
+from wirelab.windows import launchable, leash
 from wirelab.wire.frames import to_text
 from wirelab.wire.secrets import HIDDEN, Secrets
 
@@ -109,10 +109,8 @@ def _end_with_us() -> Callable[[], object] | None:
 
 
 def _start(command: list[str]) -> subprocess.Popen[bytes]:
-    program, pipe = command[0], subprocess.PIPE
-    if sys.platform == "win32":
-        program = shutil.which(program) or program  # npx is npx.cmd
-    return subprocess.Popen([program, *command[1:]], 0, None, pipe, pipe, pipe, _end_with_us())
+    pipe = subprocess.PIPE
+    return subprocess.Popen(launchable(command), 0, None, pipe, pipe, pipe, _end_with_us())
 
 
 def _end(pipe: IO[bytes] | None) -> int:
@@ -139,12 +137,13 @@ def tap(file: Path, command: list[str]) -> int:
         journal.note(failed=error.strerror or "it cannot be run")
         print(f"wirelab: cannot start {shown[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126  # as a shell does
-    stop = threading.Event()
+    stop, release = threading.Event(), leash(server, with_descendants=False)
 
     def pass_on(number: int, frame: object) -> None:
         if server.returncode is None:
             journal.note(signal=signal.Signals(number).name)
-            server.send_signal(number)
+            if os.name == "posix":  # Windows sends Ctrl+C to every process of the console
+                server.send_signal(number)
         else:
             stop.set()
 
@@ -159,6 +158,7 @@ def tap(file: Path, command: list[str]) -> int:
             os.set_blocking(own, True)  # some hosts hand over pipes that do not wait
         pump.start()
     status = server.wait()
+    release()
     for pump in pumps[1:]:
         pump.drain(stop)
     scribe.catch_up(*STREAMS)
