@@ -20,6 +20,11 @@ def test_a_sound_server_that_logs_and_pings(examine):
     assert status == 0 and "At 09:30" in said and said.endswith("Nothing is wrong.\n"), said
 
 
+def test_an_answer_is_heard_after_a_log_of_it(examine):
+    status, said = examine(command=script("", "print('Sending', json.dumps(reply), flush=True)"))
+    assert status == 1 and "next_ferry" in said and "no answer came" not in said, said
+
+
 @pytest.mark.slow
 def test_our_service(examine, data_dir):
     command = [sys.executable, "-m", "travel_mcp", "serve", "hotels", "--stdio", "--data-dir", data_dir]
