@@ -189,7 +189,7 @@ def test_read_folds_the_polls_that_bring_no_news(tmp_path):
     timeline = recorded(tmp_path / "r.jsonl", [at(second, one) for second, one in enumerate(life)])
     shown = repr(timeline)
     assert len(timeline.exchanges) == 153 and shown.count("tasks/get (task 1)") == 4
-    for words in "task 1 working", "149 more polls, up to number 151", "ISO 8601", "input_required", "has failed":
+    for words in "task 1 working", "149 more exchanges, up to number 151", "ISO 8601", "input_required", "has failed":
         assert words in shown and words in timeline.page()
     assert '"33%"' in "\n".join(timeline.lines(opened=[35])) and "to its end" not in shown
 

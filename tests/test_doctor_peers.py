@@ -34,6 +34,21 @@ if sys.argv[1] == "stdio":
 else:
     uvicorn.run(server.{app}(), host="127.0.0.1", port=0)
 """
+TASK_PEER = """
+from fastmcp import FastMCP
+from fastmcp_tasks import TasksExtension
+
+server = FastMCP("Peer")
+server.add_extension(TasksExtension())
+
+
+@server.tool(task=True, description="Say it back.")
+async def echo(message: str) -> str:
+    return message
+
+
+server.run()
+"""
 # The reference server has no setting for its address, and would listen on every interface.
 LOOPBACK_ONLY = """
 const { Server } = require("node:net");
@@ -86,6 +101,26 @@ def assert_no_false_alarm(status, said, newer):
 
 def test_over_stdio(examine, peer):
     assert_no_false_alarm(*examine(command=[*peer[0], "stdio"], call=ECHO), newer=peer[1])
+
+
+def test_sees_the_reference_servers_task_through(examine, program):
+    command = [program("node"), program("mcp-server-everything"), "stdio"]
+    status, said = examine(command=command, call=("simulate-research-query", {"topic": "ferries"}))
+    assert status == 0 and "as a task: # Research Report" in said, said
+    assert said.count("Warning") == said.count("still running"), said  # the task's timer does keep it alive
+
+
+def test_reads_an_official_app(examine, program):
+    command = [program("node"), program("mcp-budget-allocator-server"), "--stdio"]
+    _, said = examine(command=command, call=("get-budget-data", {}))
+    assert "Apps        ui://budget-allocator/" in said and said.endswith("Nothing is wrong.\n"), said
+
+
+def test_sees_fastmcps_task_through(examine, monkeypatch):
+    monkeypatch.setenv("FASTMCP_CHECK_FOR_UPDATES", "off")
+    python = os.environ.get("FASTMCP_TASKS_PYTHON") or pytest.skip("FASTMCP_TASKS_PYTHON names no Python")
+    _, said = examine(command=[python, "-c", TASK_PEER], call=ECHO)
+    assert "echo, as a task: hi" in said and said.endswith("Nothing is wrong.\n"), said
 
 
 def test_over_http_and_explain(examine, http, peer, url):

@@ -194,6 +194,8 @@ BROKEN = [
     ("client fault", [about("tasks/get", GONE, taskId=..., task_id=ID)], "`params.taskId` is missing"),
     ("client fault", [about("tasks/result", NO_METHOD)], "Use `tasks/get`"),
     ("client fault", [polled(**question()), answered("yes")], "has not asked"),
+    ("client fault", [about("tasks/update", inputResponses={"ok": {"seat": "3A"}})], "not a whole result"),
+    ("client fault", [about("tasks/update", inputResponses={"ok": {"action": "yes"}})], 'must be `"accept"`'),
     ("client warning", [polled(**question()), answered(), answered()], "answer each once"),
     ("client warning", [at(n / 10, polled()) for n in range(3)], "Wait 500 ms between polls"),
     ("client warning", [alone("tools/call", CALL | {"task": {}})], "how 2025-11-25 asks"),

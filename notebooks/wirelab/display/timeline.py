@@ -52,7 +52,7 @@ class Row:
     number: int = 0  # of an exchange
     log: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
-    repeats: list["Row"] = field(default_factory=list)  # later polls that found the task as this one did
+    repeats: list["Row"] = field(default_factory=list)  # later rows that found the task as this one did
     is_repeat: bool = False
 
     def ending(self) -> str:
@@ -139,8 +139,8 @@ class Timeline:
                 made.setdefault(remark, item.number if isinstance(item, Row) else 0)
             if isinstance(item, Row) and item.repeats:
                 last = item.repeats[-1]
-                polls = _counted(len(item.repeats), "more poll")
-                yield f"{INDENT}… and so for {polls}, up to number {last.number} at {last.seconds:.2f} s"
+                more = _counted(len(item.repeats), "more exchange")
+                yield f"{INDENT}… the same status in {more}, up to number {last.number} at {last.seconds:.2f} s"
         if passed_over:
             yield f"… {_counted(passed_over, 'more row')}, which `wirelab read` lists in a terminal"
         yield from self._own_remarks

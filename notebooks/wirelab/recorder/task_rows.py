@@ -3,6 +3,7 @@
 from wirelab.display.markup import AMBER, RED
 from wirelab.display.timeline import Remark, Row
 from wirelab.rules.case import Case
+from wirelab.wire import Message
 from wirelab.wire.extensions import FINISHED
 from wirelab.wire.frames import fields
 from wirelab.wire.quoting import brief
@@ -15,7 +16,7 @@ class TaskRows:
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}
-        self.last_poll: dict[str, tuple[object, Row]] = {}  # what it showed, and the first row that showed that
+        self.last_news: dict[str, tuple[object, Row]] = {}  # how each stands, and the first row that said so
         self.begun: dict[str, Row] = {}
         self.statuses: dict[str, tuple[str, bool]] = {}  # the last of each, and whether it is the extension's
         self.settled: set[str] = set()  # collected, or given up
@@ -26,7 +27,7 @@ class TaskRows:
     def describe(self, case: Case, row: Row) -> None:
         if case.method.startswith("tasks/") and isinstance(asked := case.params.get("taskId"), str):
             row.label = f"{brief(case.method, 40)} ({self._name(asked)})"
-            self._fold(case, asked, row)
+            self._fold(asked, case.task if case.method == "tasks/get" else {}, row)
             if case.method == "tasks/cancel" or (case.method == "tasks/result" and case.answer) or case.error:
                 self.settled.add(asked)
         states = {task["taskId"]: task for task in [*case.task_news, case.task] if isinstance(task.get("taskId"), str)}
@@ -37,23 +38,25 @@ class TaskRows:
             row.colour = COLOURS.get(status, row.colour)
             if status == "cancelled" or (status in FINISHED and case.stateless and case.method != "tools/call"):
                 self.settled.add(task_id)
+            if case.exchange.sent == b"":  # a notification on a line of its own
+                self._fold(task_id, task, row)
             self.statuses[task_id] = status, case.stateless
             if task is case.task and case.method == "tools/call":
                 self.begun[task_id] = row
         if states:
             row.outcome = " · ".join(words[:4])
 
-    def _fold(self, case: Case, task_id: str, row: Row) -> None:
-        shown = case.task.get("status"), list(fields(case.task.get("inputRequests")))
-        earlier, first = self.last_poll.pop(task_id, (None, row))
-        if case.method == "tasks/get" and case.task:
+    def _fold(self, task_id: str, task: Message, row: Row) -> None:
+        shown = task.get("status"), list(fields(task.get("inputRequests")))
+        earlier, first = self.last_news.pop(task_id, (None, row))
+        if task:
             if shown == earlier:
                 row.is_repeat = True
                 first.repeats.append(row)
-            self.last_poll[task_id] = shown, first if row.is_repeat else row
+            self.last_news[task_id] = shown, first if row.is_repeat else row
 
     def end_run(self) -> None:
-        self.last_poll.clear()
+        self.last_news.clear()
 
     def remark_on_the_unfinished(self) -> None:
         for task_id, row in self.begun.items():

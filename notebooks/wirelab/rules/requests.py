@@ -14,6 +14,7 @@ from wirelab.rules.schemas import against_shape
 from wirelab.rules.syntax import envelope, misencoded, not_an_object
 from wirelab.wire import parse_json
 from wirelab.wire.client import HEADERS, NAMED_BY, STATELESS, WITH_SESSION, header_value, mirrored_arguments
+from wirelab.wire.frames import fields
 from wirelab.wire.lines import is_answer
 
 MALFORMED = (400, -32700, -32600, -32602)
@@ -153,12 +154,20 @@ def _decoded(header: str) -> str | None:
         return None
 
 
+def _is_response(value: object) -> bool:
+    """Whether this is meant for the result of an elicitation, of sampling, or of `roots/list`."""
+    return bool({"action", "role", "model", "roots"} & fields(value).keys())
+
+
 def _contents(case: Case) -> Iterator[Breach]:
     arguments = case.params.get("arguments")
     lacks_meta = case.stateless and case.is_request and not {VERSION_KEY, CAPABILITIES_KEY} <= set(case.meta)
     if isinstance(arguments, str) and isinstance(parse_json(arguments), dict):
         text = "`arguments` is a string that holds JSON, so it was encoded twice. Send the object itself."
         yield Breach(Section.SCHEMA, text)
+    elif bare := [key for key, given in fields(case.params.get("inputResponses")).items() if not _is_response(given)]:
+        text = f"in `inputResponses`, {case.code(bare[0])} is not a whole result."
+        yield Breach(Section.SCHEMA, f'{text} To answer a form, send `{{"action": "accept", "content": {{…}}}}`.')
     elif shape := SHAPES.get((case.method, case.revision)):
         if not lacks_meta and isinstance(case.request.get("params", {}), dict):
             message = case.request | {"jsonrpc": "2.0", "id": 0}  # the envelope has been judged

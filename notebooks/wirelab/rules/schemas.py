@@ -80,7 +80,7 @@ def _departures(case: Case, error: ValidationError) -> Iterator[tuple[list[str |
         # A choice of shapes: judge the value by the one that it was meant to have.
         objections = [next((e for e in branch if _rules_out(e, len(path))), None) for branch in kind.context]
         if meant := [branch for branch, objection in zip(kind.context, objections, strict=True) if not objection]:
-            for inner in min(meant, key=len):
+            for inner in min(meant, key=lambda branch: (_lacks_a_field(branch, len(path)), len(branch))):
                 yield from _departures(case, inner)
         else:
             refusals = [objection for objection in objections if objection]
@@ -96,6 +96,10 @@ def _departures(case: Case, error: ValidationError) -> Iterator[tuple[list[str |
         yield _instead(case, [error])
     else:
         yield path, f"breaks `{kind.name}`: {case.quote(error.message, 160)}"
+
+
+def _lacks_a_field(errors: list[ValidationError], depth: int) -> bool:
+    return any(isinstance(error.kind, Kind.Required) and len(error.instance_path) == depth for error in errors)
 
 
 def _rules_out(error: ValidationError, depth: int) -> bool:
