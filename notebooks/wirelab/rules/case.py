@@ -77,7 +77,7 @@ class Case:
         self.is_request = bool(self.method) and "id" in self.request
         self.session_id: str | None = self.headers.get("mcp-session-id")
         self.version: str | None = self.headers.get("mcp-protocol-version")
-        self.is_with_an_app = self._is_with_an_app()
+        self.is_with_an_app = exchange.is_with_an_app or self._is_with_an_app()
         self.stateless = not self.is_with_an_app and self._is_stateless()
         self.session = server.stateless if self.stateless else server.sessions[self.session_id]
         self.answer = next(filter(is_answer, self.messages), {})
@@ -230,7 +230,7 @@ def cases(exchanges: Iterable[Exchange]) -> Iterator[Case]:
     servers: defaultdict[object, Server] = defaultdict(Server)
     for exchange in exchanges:
         url = exchange.http.url if exchange.http else None
-        case = Case(exchange, servers[url and (url.netloc, url.path)])
+        case = Case(exchange, servers[(url.netloc, url.path) if url else exchange.is_with_an_app])
         yield case
         if url and case.verb == "GET" and (endpoint := ENDPOINT_EVENT.search(exchange.received[:4096])):
             path = re.sub(rb"^\w+://[^/]*|\?.*", b"", endpoint[1]).decode(errors="replace")

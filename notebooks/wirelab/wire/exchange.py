@@ -37,6 +37,7 @@ class Exchange:
     complete: bool = False  # whether the reply has been seen to its end
     started: float | None = None  # seconds since 1970, where they were recorded
     ended: float | None = None
+    is_with_an_app: bool = False  # between an app, as the client, and its host, as the server
 
     @cached_property
     def request(self) -> Message:
