@@ -219,6 +219,7 @@ BROKEN = [
     ("server fault", [*session(), asked("tools/call", CALL | {"task": {}}, **TEXT)], "gets a plain result"),
     ("server warning", [begun(status="completed")], "each begins as `working`"),
     ("server fault", [older("tasks/get", **COMMON, ttlMs=1)], "name it `ttl`"),
+    ("server fault", [older("tasks/get")], "`status` is missing"),
     ("server fault", [older("tasks/cancel")], "which is `cancelled` by then"),
     ("server fault", [begun(status="working"), older("tasks/result", **RELATED)], "`content` is missing"),
     ("server warning", [older("tasks/result", **TEXT)], "names no task"),

@@ -29,7 +29,8 @@ def server_breaches(case: Case) -> Iterator[Breach]:
     call = case.delivered or case
     if case.method == "tools/list":
         for tool in entries(case.result.get("tools")):
-            yield from _about(f"the tool {case.code(tool.get('name'))}", _tool(case, tool))
+            if "_meta" in tool or "meta" in tool:
+                yield from _about(f"the tool {case.code(tool.get('name'))}", _tool(case, tool))
     elif case.method == "resources/list":
         for resource in entries(case.result.get("resources")):
             if is_app(case, resource.get("uri"), resource):
@@ -46,7 +47,8 @@ def _about(subject: str, found: Iterator[Breach]) -> Iterator[Breach]:
 
 
 def _named_by(case: Case, uri: object) -> str | None:
-    return next((name for name, tool in case.session.tools.items() if uri and app_of(tool) == uri), None)
+    tools = case.session.tools if str(uri).startswith("ui://") else {}
+    return next((name for name, tool in tools.items() if app_of(tool) == uri), None)
 
 
 def is_app(case: Case, uri: object, resource: Message) -> bool:
@@ -137,7 +139,7 @@ def _reading(case: Case, uri: str) -> Iterator[Breach]:
             Section.APPS,
             f"the tool {case.code(tool)} names an app, and the server has no `resources/read`. Answer that.",
         )
-    elif tool and (is_missing or case.result.get("contents") == []) and uri.startswith("ui://"):
+    elif tool and (is_missing or case.result.get("contents") == []):
         text = f"the tool {case.code(tool)} names the app {case.code(uri)}, and the server has no such resource."
         # Once a server has said that its tools change, the listing that was seen may be out of date.
         yield Breach(Section.APPS, f"{text} Serve it at exactly that URI.", is_fault=not case.session.tools_change)

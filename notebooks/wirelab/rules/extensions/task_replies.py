@@ -31,7 +31,7 @@ def breaches(case: Case) -> Iterator[Breach]:
     elif case.status < 300 and case.is_request and isinstance(case.answer.get("result"), dict):
         misplaced = list(_extension_result(case) if case.stateless else _older_result(case))
         yield from misplaced
-        if case.task and not any(breach.is_fault for breach in misplaced):
+        if (case.task or case.method == "tasks/get") and not any(breach.is_fault for breach in misplaced):
             yield from _state(case, case.task, is_detailed=case.method == "tasks/get")
             yield from _sequel(case, case.life) if case.life else _first_sight(case)
 
