@@ -33,7 +33,7 @@ class Hop(NamedTuple):
         colour = GREEN if self.receiver == "server" else BLUE
         line = styled(f"float:right;margin-left:1em;color:rgb({outcome(self.exchange)[1]})", ending, "span")
         line += styled(f"display:inline-block;width:2.5em;color:rgb({GREY})", str(self.number), "span")
-        line += styled(f"display:inline-block;width:11em;font-weight:bold;color:rgb({colour})", leg, "span")
+        line += styled(f"display:inline-block;width:12.5em;font-weight:bold;color:rgb({colour})", leg, "span")
         line += styled("font-size:12px;background-color:transparent", label, "code")
         summary = styled("padding:2px 10px;cursor:pointer;font-size:13px;line-height:1.5", line, "summary")
         return styled(f"border-top:{RULE}", summary + show(self.exchange)._repr_html_(), "details")
@@ -46,6 +46,7 @@ class Log:
         self.hops: list[Hop] = []
 
     def add(self, sender: str, receiver: str, exchange: Exchange) -> Exchange:
+        exchange.is_with_an_app = receiver != "server"
         self.hops.append(Hop(len(self.hops) + 1, sender, receiver, exchange))
         return exchange
 
