@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from travel_mcp.kinds import KINDS
@@ -73,9 +76,12 @@ class Server:
 
     def stop(self) -> None:
         if self._process is not None:
+            had_the_port = self.running
             self._process.kill()
             self._process.communicate()
             self._process = None
+            if had_the_port:
+                _wait_until_free(self.port)
 
     def restart(self) -> None:
         """A new process on the same port and data, which remembers nothing else."""
@@ -128,6 +134,14 @@ def _this_python() -> tuple[str, dict[str, str] | None]:
     if sys.platform == "win32" and sys.prefix != sys.base_prefix:
         return sys._base_executable, os.environ | {"__PYVENV_LAUNCHER__": sys.executable}
     return sys.executable, None
+
+
+def _wait_until_free(port: int) -> None:
+    """A process can be reported dead a moment before its sockets close. If that takes long, the port is another's."""
+    for _ in range(200):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return
+        time.sleep(0.01)
 
 
 def _start(servers: Sequence[Server], quiet: bool = False) -> None:
