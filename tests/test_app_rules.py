@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,8 @@ from tests.test_task_rules import NO_METHOD, assert_found, assert_never_raises, 
 from wirelab import explain
 from wirelab.rules.diagnosis import explanations
 from wirelab.rules.rulebook import findings
-from wirelab.wire.client import rpc
+from wirelab.wire import Exchange
+from wirelab.wire.client import initialize, rpc
 from wirelab.wire.extensions import APP_TYPE, APPS
 from wirelab.wire.lines import Lines
 
@@ -40,7 +42,7 @@ def talk(*steps):
     lines = Lines()
     for side, message in steps:
         (lines.from_client if side == "app" else lines.from_server)(json.dumps({"jsonrpc": "2.0"} | message).encode())
-    return lines.exchanges()
+    return [replace(one, is_with_an_app=True) for one in lines.exchanges()]
 
 
 def asks(method, params, **answer):
@@ -101,6 +103,7 @@ def test_a_broken_rule(kind, records, says):
     assert says in explain(records[-1], records[:-1]).text
 
 
+WELCOMED = json.dumps({"jsonrpc": "2.0", "id": 1, "result": RESULTS["initialize"]}).encode()
 SOUND = {
     "with an app": [named(visibility=["model", "app"]), listed(_meta=CSP), read(text=SCRIPTED, _meta=CSP)],
     f"hands it to the app `{URI}`": [named(), asked("tools/call", CALL, **TEXT)],
@@ -108,6 +111,10 @@ SOUND = {
     "`resources/read` with a result": [listing(), read(mimeType="text/html+skybridge")],
     "sends `ui/notifications/initialized` next": talk(tells("app", "sandbox-proxy-ready"), *GREETED),
     "the app is ready": talk(*SHOWN, *READY),
+    "has answered": [
+        Exchange(json.dumps(initialize()).encode(), WELCOMED),
+        *talk(*asks("tools/call", CALL, result=TEXT)),
+    ],
     "for it to show": talk(*SHOWN),
     "its size": talk(tells("app", "size-changed", height=80.5)),
     "with the tool's result": talk(

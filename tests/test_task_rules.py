@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -279,7 +280,7 @@ def assert_never_raises(earlier, record):
     for path in list(places(pair))[1:]:
         for new in (None, [{}], {"a": 1}):
             sent, received = (json.dumps(part).encode() for part in replaced(pair, path, new))
-            changed = Exchange(sent, received, record.http, complete=True, started=1001, ended=1002)
+            changed = replace(record, sent=sent, received=received, started=1001, ended=1002)
             assert all(explanation.text for explanation in explanations([*earlier, changed, record]))
 
 

@@ -16,7 +16,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from wirelab.rules.task_life import TaskLife
 from wirelab.wire import Exchange, Message, parse_json
 from wirelab.wire.client import META, NAMED_BY, STATELESS, WITH_SESSION
-from wirelab.wire.extensions import APPS_VERSION, TASK_NEWS, has_task_calls, task_in, ui
+from wirelab.wire.extensions import TASK_NEWS, has_task_calls, task_in, ui
 from wirelab.wire.frames import event_data, fields
 from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
@@ -61,7 +61,7 @@ class Server:
     issues_ids: bool = False
     is_old_transport: bool = False
     was_stateless: bool = False  # in its last result
-    app_heard: set[str] | None = None  # if this is the host of an app: the methods that have passed since it began
+    app_heard: set[str] = field(default_factory=set)  # for the host of an app: the methods that have passed so far
 
 
 class Case:
@@ -77,7 +77,7 @@ class Case:
         self.is_request = bool(self.method) and "id" in self.request
         self.session_id: str | None = self.headers.get("mcp-session-id")
         self.version: str | None = self.headers.get("mcp-protocol-version")
-        self.is_with_an_app = exchange.is_with_an_app or self._is_with_an_app()
+        self.is_with_an_app = exchange.is_with_an_app
         self.stateless = not self.is_with_an_app and self._is_stateless()
         self.session = server.stateless if self.stateless else server.sessions[self.session_id]
         self.answer = next(filter(is_answer, self.messages), {})
@@ -86,15 +86,6 @@ class Case:
         self.task = task_in(self.method, self.result)
         task_id = self.params.get("taskId") if self.method.startswith("tasks/") else None
         self.life = self.session.tasks.get(task_id) if isinstance(task_id, str) else None
-
-    def _is_with_an_app(self) -> bool:
-        """Whether this passed between an app and its host, and not between a client and a server."""
-        if self.http or VERSION_KEY in self.meta or self.server.sessions[None].revision:
-            return False
-        if self.method == "initialize":
-            return self.params.get("protocolVersion") == APPS_VERSION
-        methods = [self.method] if self.exchange.sent else [message.get("method") for message in self.messages]
-        return self.server.app_heard is not None or any(str(method).startswith("ui/") for method in methods)
 
     def _is_stateless(self) -> bool:
         if self.version == STATELESS:
@@ -242,7 +233,7 @@ def cases(exchanges: Iterable[Exchange]) -> Iterator[Case]:
 def _remember(case: Case) -> None:
     server, session, result = case.server, case.session, case.result
     if case.is_with_an_app:
-        earlier = set() if case.method == "ui/initialize" else server.app_heard or set()
+        earlier = set() if case.method == "ui/initialize" else server.app_heard
         server.app_heard = earlier | {case.method, *(str(message.get("method")) for message in case.messages)}
         return
     if case.method == "initialize" and isinstance(agreed := result.get("protocolVersion"), str):

@@ -58,7 +58,7 @@ def app_breaches(case: Case) -> Iterator[Breach]:
 
 
 def host_breaches(case: Case) -> Iterator[Breach]:
-    heard = set(case.server.app_heard or ())
+    heard = set(case.server.app_heard)
     for message in case.messages:
         yield from envelope(case, message)
         if isinstance(method := message.get("method"), str):
