@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 if sys.platform == "win32":
+    import ctypes
     import msvcrt
 
     import pywintypes
@@ -17,6 +19,15 @@ if sys.platform == "win32":
     import win32con
     import win32file
     import win32job
+
+
+def now() -> float:
+    """`time.time`, which on Windows before Python 3.13 stands still for 16 ms: long enough for several requests."""
+    if sys.platform == "win32":
+        ticks = ctypes.c_uint64()
+        ctypes.windll.kernel32.GetSystemTimePreciseAsFileTime(ctypes.byref(ticks))
+        return ticks.value / 1e7 - 11_644_473_600  # from 1601, in tenths of a microsecond
+    return time.time()
 
 
 def append(file: int, data: bytes) -> int:

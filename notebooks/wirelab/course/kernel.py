@@ -6,7 +6,6 @@ import os
 import re
 import symtable
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 from wirelab.processes.background import known_servers
 from wirelab.processes.imports import import_jsonschema
+from wirelab.windows import now
 
 RUN_ABOVE = "choose Run > Run All Above Selected Cell"
 # When each cell, and each check, began. What was sent between two of them is one attempt.
@@ -23,7 +23,7 @@ _cell_id: str | None = None
 
 def mark(cell: Any = None) -> None:
     global _cell_id
-    moments.append(time.time())
+    moments.append(now())
     _cell_id = getattr(cell, "cell_id", _cell_id)
 
 

@@ -1,7 +1,6 @@
 """Reaching a server at a URL, and trying what browsers and hosts need of its HTTP."""
 
 import json
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +13,7 @@ from wirelab.doctor.report import Report, Wrong
 from wirelab.rules.breach import Section
 from wirelab.rules.case import ENDPOINT_EVENT
 from wirelab.rules.framing import OLD_TRANSPORT
+from wirelab.windows import now
 from wirelab.wire import Exchange, Message, parse_json, record
 from wirelab.wire.client import HEADERS, initialize, rpc, session_headers
 from wirelab.wire.frames import fields
@@ -71,13 +71,13 @@ class HttpLine(Line):
         return holds_answer(data) or data.startswith(("/", "http"))  # the old transport's first event is an address
 
     def _request(self, verb: str, headers: dict[str, str], seconds: float, **options: Any) -> Exchange:
-        started = time.time()
+        started = now()
         try:
             exchange = record(probe(verb, self.url, seconds, headers=headers, **options))
         except NoReply as reason:
             exchange = reason.exchange
             self.silences[exchange] = str(reason)
-        exchange.started, exchange.ended = started, time.time()
+        exchange.started, exchange.ended = started, now()
         self.exchanges.append(exchange)
         return exchange
 

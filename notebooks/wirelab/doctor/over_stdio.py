@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +19,7 @@ import psutil  # type: ignore[import-untyped,unused-ignore]
 from wirelab.doctor.line import Line, reply_to
 from wirelab.doctor.report import Report, Wrong
 from wirelab.rules.breach import Section
-from wirelab.windows import launchable, leash
+from wirelab.windows import launchable, leash, now
 from wirelab.wire import Exchange, Message, parse_json
 from wirelab.wire.frames import fields
 from wirelab.wire.lines import Lines
@@ -86,7 +85,7 @@ class Process:
             for end in ends:
                 line = bytes(self.unended + end)
                 self.unended.clear()
-                self.lines.from_server(line, time.time())
+                self.lines.from_server(line, now())
                 self.garbled_an_answer |= _is_welcome(line)
                 if _is_welcome(line) and "result" in fields(parse_json(line[line.find(b"{") :])):
                     self.grace = 0.25  # the answer is made, so there is nothing left to do but write it
@@ -104,7 +103,7 @@ class Process:
                 os.write(self.popen.stdin.fileno(), line + b"\n")  # type: ignore[union-attr]
 
         with self.news:
-            exchange = self.lines.from_client(line, time.time())
+            exchange = self.lines.from_client(line, now())
         writer = Thread(target=deliver, daemon=True)  # a server that does not read would block us for ever
         writer.start()
         writer.join(1)

@@ -17,6 +17,7 @@ from wirelab.processes.background import StartError
 from wirelab.props.cars import partner, project
 from wirelab.props.cars.fleet import make_fleet
 from wirelab.props.cars.signing import stand_in_issuer
+from wirelab.windows import now
 from wirelab.wire import Exchange, Message
 from wirelab.wire.quoting import brief
 
@@ -108,7 +109,7 @@ class Rig:
 
     def observe(self, params: Message, user: str, send: Callable[[dict[str, str]], Exchange]) -> Call:
         """A call as this user, whose token must not reach the partner."""
-        began, headers = time.time(), self.signed_in(user)
+        began, headers = now(), self.signed_in(user)
         call = observe(self.server, params, lambda: send(headers))
         if call.crash and "validation error" in call.crash:  # Pydantic says which field on the lines after
             detail = self.server.log_text().rpartition(call.crash)[2].partition(" [type=")[0]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from wirelab.recorder.journal import Journal
+from wirelab.windows import now
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -22,7 +22,7 @@ def recording_app(app: ASGIApp, journal: Journal) -> ASGIApp:
     async def record(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
-        started, body, exchange = time.time(), bytearray(), ""
+        started, body, exchange = now(), bytearray(), ""
 
         def begin() -> str:
             nonlocal exchange

@@ -7,14 +7,13 @@ import json
 import os
 import stat
 import threading
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from wirelab.windows import append
+from wirelab.windows import append, now
 from wirelab.wire.frames import to_text
 
 FORMAT = 1
@@ -57,7 +56,7 @@ class Journal:
             self._file = _open(path)
         except OSError as error:
             self._give_up(error)
-        self._write({"recording": FORMAT, "id": self.run, "at": time.time(), **about})
+        self._write({"recording": FORMAT, "id": self.run, "at": now(), **about})
 
     def _give_up(self, error: OSError) -> None:
         self._file = None
@@ -77,7 +76,7 @@ class Journal:
 
     def note(self, exchange: str = "", /, **facts: object) -> None:
         """Add to an HTTP exchange, or else to the run."""
-        self._write({"id": exchange or self.run, "at": time.time(), **facts})
+        self._write({"id": exchange or self.run, "at": now(), **facts})
 
     def request(self, at: float, verb: str, url: str, version: str, headers: RawHeaders, body: bytes | None) -> str:
         """Begin an HTTP exchange, and return its id."""

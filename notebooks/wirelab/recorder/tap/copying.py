@@ -1,6 +1,5 @@
 """Writing down the HTTP exchanges that pass the tap, without their credentials."""
 
-import time
 from collections import deque
 
 import h11
@@ -8,6 +7,7 @@ import httptools
 
 from wirelab.recorder.journal import Journal
 from wirelab.recorder.tap.pieces import EVENT_END, Pieces
+from wirelab.windows import now
 from wirelab.wire.frames import to_bytes, to_text
 from wirelab.wire.secrets import Secrets
 
@@ -28,7 +28,7 @@ class Copy:
         url = origin + secrets.hide(to_text(request.target), learn=True)
         named = _by_name(headers)
         has_body = b"transfer-encoding" in named or named.get(b"content-length", b"0") != b"0"
-        self.id = journal.request(time.time(), self.verb, url, version, hidden, None if has_body else b"")
+        self.id = journal.request(now(), self.verb, url, version, hidden, None if has_body else b"")
         self.sent = Pieces(self._keep_sent, self._omit, None, named.get(b"content-encoding", b""))
         self.received = Pieces(self._keep_received, self._omit)
         self.has_reply = False
