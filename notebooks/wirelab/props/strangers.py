@@ -4,6 +4,7 @@ python -m wirelab.props.strangers gates|weather|currency [options]
 """
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -66,6 +67,9 @@ def answer(options: argparse.Namespace, method: str, params: dict[str, Any]) -> 
 
 if __name__ == "__main__":
     options = parser.parse_args()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(newline="\n")  # the lesson shows these lines, which Windows would end with \r\n
     for request in map(json.loads, sys.stdin):
         if "id" in request:
             reply = answer(options, request["method"], request.get("params", {}))

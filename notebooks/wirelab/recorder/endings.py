@@ -19,7 +19,8 @@ def _session(exchange: Exchange) -> str | None:
 
 def _how_it_left(status: int) -> str:
     with suppress(ValueError):
-        return f"was ended by {signal.Signals(-status).name}"
+        if status < 0:  # Windows has a signal numbered 0
+            return f"was ended by {signal.Signals(-status).name}"
     return f"exited with status {status}"
 
 
