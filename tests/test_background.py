@@ -91,7 +91,7 @@ def test_a_damaged_catalogue_is_named(data_dir):
         start_service("flights", data_dir, name="damaged")
 
 
-@pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no process groups to signal")
 def test_they_survive_an_interrupt_and_end_with_a_killed_kernel(tmp_path):
     with kernel(tmp_path) as lab:
         start = "from wirelab import check, start_services; flights, hotels = start_services()"

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -284,6 +285,8 @@ def test_a_request_state_is_good_only_unaltered_and_for_its_own_call(desk):
 
 @pytest.fixture
 def change_catalogue(desk):
+    if sys.platform == "win32":
+        pytest.skip("Windows will not replace a file that is open")
     path = desk.server.data_dir / folder.CATALOGUE
     original = shutil.copyfile(path, path.with_name("original.duckdb"))
     yield desk.replace_catalogue

@@ -37,6 +37,9 @@ STORED = [
     ("X-2", "Roma", "Cefalù", "Business", 2, Decimal("1100.00")),
 ]
 ITALIAN = PLAIN.replace(",", ";").replace("49.90", "49,90 €").replace("1100.00", "1.100,00 €") + ";;;;;\n"
+replaces_an_open_file = pytest.mark.skipif(
+    sys.platform == "win32", reason="Windows will not replace a file that is open"
+)
 
 
 def query(data_dir, sql):
@@ -191,6 +194,7 @@ def test_a_load_makes_small_row_groups_and_keeps_another_tables_large_ones(loade
     assert query(data_dir, "SELECT price FROM hotels WHERE id = 'G-299999'") == [(299_999 % 700,)]
 
 
+@replaces_an_open_file
 def test_a_replaced_catalogue_is_let_go_by_every_thread_that_searched_it(loaded, data_dir):
     store, find = Store(data_dir), "FROM catalogue.flights WHERE id = 'FL-101'"
     with ThreadPoolExecutor(1) as thread:
@@ -259,6 +263,7 @@ def test_a_long_load_shows_progress(saved, data_dir, monkeypatch, capsys):
     assert " s  Step " in err
 
 
+@replaces_an_open_file
 def test_a_running_service_follows_the_loads_and_keeps_its_bookings(http, serve, data_dir, loaded, refusal):
     service = serve("flights", data_dir)
     route = {"origine": "cefalu", "destinazione": "Rome"}
@@ -292,14 +297,18 @@ def test_nobody_can_book_during_the_swap(loaded, data_dir, monkeypatch):
         loaded(PLAIN)
 
 
-def test_a_system_that_will_not_replace_an_open_file(refusal, data_dir, monkeypatch):
-    Ledger(data_dir / LEDGER)
-
+def test_a_system_that_will_not_replace_an_open_file(refusal, loaded, data_dir, monkeypatch):
     def in_use(*paths):
         raise PermissionError(13, "Access is denied")
 
-    monkeypatch.setattr(Path, "replace", in_use)
-    assert "Stop the services" in refusal(PLAIN)
+    store = Store(data_dir)
+    with monkeypatch.context() as patch:
+        if sys.platform != "win32":
+            patch.setattr(Path, "replace", in_use)
+        assert "Stop the services" in refusal(PLAIN)
+    assert store.catalogue().query("FROM catalogue.flights WHERE id = 'FL-101'")
+    store.catalogue().close()
+    assert loaded(PLAIN) == (2, ["Cefalù"])
 
 
 def spoil_rows(path):
