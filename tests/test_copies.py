@@ -108,11 +108,11 @@ def test_an_upgrade_leaves_a_damaged_copy_alone(folder, originals, content):
     assert damaged.read_bytes() == os.fsencode(content)
 
 
-def test_a_folder_from_before_copies_were_stamped_keeps_its_answers(tmp_path, originals):
+def test_a_folder_from_before_copies_were_stamped_keeps_its_answers(tmp_path, originals, program):
     folder = tmp_path / "released"
     folder.mkdir()
     for path in LESSONS[:18]:
-        command = ["git", "show", f"{UNSTAMPED_RELEASE}:notebooks/{path.name}"]
+        command = [program("git"), "show", f"{UNSTAMPED_RELEASE}:notebooks/{path.name}"]
         shown = subprocess.run(command, cwd=ROOT, capture_output=True)
         if shown.returncode:
             pytest.skip("needs the repository's history")

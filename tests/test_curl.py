@@ -73,19 +73,23 @@ def PowerShell(program, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cmd(program, tmp_path_factory):
-    if os.name == "nt":
-        yield lambda command: run(command, shell=True)
-        return
     folder = tmp_path_factory.mktemp("cmd")
+
+    def batch_file(command):
+        # Unlike the prompt, it wants each % doubled.
+        (folder / "send.bat").write_text(f"@{command.replace('%', '%%')}\n", encoding="ascii", newline="\r\n")
+        return ["cmd", "/c", "send.bat"]
+
+    if os.name == "nt":
+        yield lambda command: run(batch_file(command), cwd=folder)
+        return
     source = Path(__file__).with_name("print_arguments.c")
     run([program("x86_64-w64-mingw32-gcc"), "-municode", source, "-o", folder / "curl.exe"])
     environment = {"WINEPREFIX": str(folder / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
 
     def through_wine(command):
         (folder / "arguments.bin").unlink(missing_ok=True)
-        # A batch file, unlike the prompt, wants each % doubled.
-        (folder / "send.bat").write_text(f"@{command.replace('%', '%%')}\n", encoding="ascii", newline="\r\n")
-        run([program("wine"), "cmd", "/c", "send.bat"], environment, cwd=folder, stdin=subprocess.DEVNULL)
+        run([program("wine"), *batch_file(command)], environment, cwd=folder, stdin=subprocess.DEVNULL)
         run(["curl", *(folder / "arguments.bin").read_bytes().decode("utf-16-le").split("\0")[:-1]])
 
     yield through_wine
