@@ -119,7 +119,6 @@ def test_a_lost_ledger_is_refused_until_the_owner_starts_afresh(data_dir, loss, 
     assert contents(data_dir).items() >= before.items()
 
     advised = str(caught.value).rpartition(": ")[2].removesuffix(".").split(", ")
-    del caught  # and with it, the connection
     for name in advised:
         (data_dir / name).unlink(missing_ok=True)
     assert Store(data_dir).ledger.query("SELECT * FROM bookings") == []
@@ -197,7 +196,7 @@ def test_a_catalogue_that_fails_while_it_is_served_is_named(http, serve, data_di
         result = calls.call(http, server, "cerca_voli", origine="Roma", destinazione="Parigi")
         assert result["isError"] and f"{data_dir / CATALOGUE} is damaged" in text(result)
 
-    (data_dir / CATALOGUE).unlink()
+    (data_dir / CATALOGUE).rename(data_dir / "moved away")
     reference = {"type": "ref/prompt", "name": "andata_e_ritorno"}
     for method, params in (
         ("resources/read", {"uri": "flights://cities"}),

@@ -137,7 +137,7 @@ def bare_server(data_dir):
         process.kill()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="sets another process's file size limit")
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows and macOS cannot limit another process's files")
 def test_a_failed_write_is_never_reported_as_done(http, bare_server, data_dir):
     server = bare_server
     first = calls.book(http, server, "prenota_volo", **order("first"))["structuredContent"]

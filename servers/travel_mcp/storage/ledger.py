@@ -67,7 +67,11 @@ class Ledger:
                 raise self._lost("is empty")
             self._inode = path.stat().st_ino
             self._first = self.db  # while it is open, no other file can be given that inode
-            self._require_whole()
+            try:
+                self._require_whole()
+            except Exception:
+                self._first.close()  # or Windows would let nobody delete or restore it
+                raise
             self._checkpoint()
             path.with_name(MARK).touch()
 
