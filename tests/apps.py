@@ -48,11 +48,10 @@ def small(png):
 
 
 def pictures(lab):
-    """After a click: the whole window for the README, and the app alone, with labels, for the lesson."""
+    """After a click: the cell with that call opened, for the README, and the app with labels, for the lesson."""
     app = lab.output(SEAT_MAP).locator(".wirelab-app")
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(1000)
-    window = lab.page.screenshot()
     for label in [
         ("div", 0, "A screenshot: it cannot be clicked", 8),
         (":scope > div > details > summary", 3, "the call that has an app", 90),
@@ -62,11 +61,15 @@ def pictures(lab):
         lab.page.evaluate(LABEL, label)
     labelled = lab.page.screenshot(clip=app.bounding_box())
     lab.page.evaluate("document.querySelectorAll('body > .label').forEach(label => label.remove())")
-    return small(window), small(labelled)
+    app.locator("summary", has_text="host → server").last.click()
+    cell = lab.page.locator(".jp-Cell:visible", has=lab.page.get_by_text(SEAT_MAP)).locator(".jp-InputArea-editor")
+    lab.page.mouse.move(0, 0)
+    opened = lab.page.screenshot(clip=cell.bounding_box() | {"height": 899})
+    return small(opened), small(labelled)
 
 
-def store(window, labelled):
-    (ROOT / "docs" / "app.png").write_bytes(window)
+def store(opened, labelled):
+    (ROOT / "docs" / "app.png").write_bytes(opened)
     notebook = nbformat.read(lesson("24"), 4)
     [cell] = [cell for cell in notebook.cells if "attachment:seat-map.png" in cell.source]
     cell.attachments = {"seat-map.png": {"image/png": base64.b64encode(labelled).decode()}}

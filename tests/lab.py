@@ -70,8 +70,13 @@ class Lab:
         cell.evaluate("cell => cell.scrollIntoView()")
         return cell.locator(".jp-OutputArea")
 
-    def rerun(self, text):
-        self.select(self.index_of(text))
+    def rerun(self, text, source=None):
+        """Run the code cell that holds this text, or a new source that holds it too."""
+        index = self.index_of(text)
+        if source:
+            script = "([n, text]) => jupyterapp.shell.currentWidget.model.cells.get(n).sharedModel.setSource(text)"
+            self.page.evaluate(script, [index, source])
+        self.select(index)
         self.command("notebook:run-cell")
         return self.output(text)
 

@@ -9,6 +9,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from tests.course import LESSONS, forget_model_settings
+from wirelab.display.widgets import drop_views
 
 
 def refresh(path: Path) -> None:
@@ -16,9 +17,7 @@ def refresh(path: Path) -> None:
     with TemporaryDirectory() as folder:
         client = NotebookClient(notebook, record_timing=False, coalesce_streams=True, timeout=300)
         client.execute(cwd=folder)
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        # A widget ends with its kernel, and would leave a reader an error in place of its text.
-        output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    drop_views(notebook)
     notebook.metadata = {
         "kernelspec": {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"},
         "language_info": {"name": "python"},

@@ -4,7 +4,6 @@ import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
-from itertools import count
 
 import nbformat
 import pytest
@@ -38,7 +37,7 @@ RESTLESS = """<img src="ADDRESS/img"><script async src="ADDRESS/script"></script
     () => parent.postMessage({...call, method: "the/end"}, "*"),
   ]) try { attempt() } catch {}
 </script>"""
-_numbers = count()
+IMPORT = "from wirelab.apps import Host"
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +47,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lab(folder, program):
-    with open_lab(folder, program("chromium"), height=840) as opened:
+    with open_lab(folder, program("chromium"), width=1340, height=1040) as opened:
         yield opened
 
 
@@ -57,16 +56,13 @@ def run(lab, folder):
     """run(source) runs a cell in a notebook that has imported `Host`, and returns its output area."""
     path = folder / "lessons" / "mine.ipynb"
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata=kernel), path)
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(IMPORT)], metadata=kernel), path)
 
     def run(source):
         if lab.page.evaluate("jupyterapp.shell.currentWidget.context.path") != path.name:
             lab.command("docmanager:open", path=path.name)  # `open` would wait for the lesson to be saved
             lab.wait_until_idle()
-        mark = f"# run {next(_numbers)}"
-        script = "text => jupyterapp.shell.currentWidget.model.cells.get(0).sharedModel.setSource(text)"
-        lab.page.evaluate(script, f"from wirelab.apps import Host  {mark}\n{source}")
-        return lab.rerun(mark)
+        return lab.rerun(IMPORT, f"{IMPORT}\n{source}")
 
     return run
 
@@ -101,18 +97,17 @@ def rows(output):
     ]
 
 
-def test_in_a_learners_copy_of_the_lesson_clicks_reach_the_server(lab):
+def test_in_a_learners_copy_of_the_lesson_clicks_reach_the_server(lab, folder):
     lab.open(lesson("24"))
     lab.run_all()
     choose_a_seat(lab, "2F")
-    window, labelled = pictures(lab)
-    assert len(window) < 200_000 and len(labelled) < 80_000
+    opened, labelled = pictures(lab)
+    assert len(opened) < 200_000 and len(labelled) < 80_000
     if os.environ.get("WIRELAB_PICTURES"):
-        store(window, labelled)
+        store(opened, labelled)
     assert lab.page.get_by_alt_text("A screenshot of the app").evaluate("img => img.naturalWidth") > 600
 
     output = lab.output(SEAT_MAP)
-    output.locator("summary", has_text="host → server").last.click()
     output.get_by_text("Mcp-Name: scegli_posto", exact=True).wait_for()
     frame, page = (part.bounding_box()["height"] for part in (output.locator("iframe"), inside(output).locator("body")))
     assert frame == pytest.approx(page, abs=1)
@@ -121,16 +116,18 @@ def test_in_a_learners_copy_of_the_lesson_clicks_reach_the_server(lab):
         inside(output).locator(f'html[style*="color-scheme: {theme.lower()}"]').wait_for()
         assert ink in inside(output).locator("h1").evaluate("heading => getComputedStyle(heading).color")
 
-    lab.type_and_run(lab.index_of('%%writefile "{folder}/bags.py"'), find("24.2").solution).get_by_text(
-        "bags.py"
-    ).wait_for()
+    lab.rerun('%%writefile "{folder}/bags.py"', find("24.2").solution)
     lab.rerun('check("24.2"').get_by_text("Correct.").wait_for()
-    bags = inside(lab.rerun("Outcome.CORRECT"))
+    bags = inside(lab.rerun("verdict.outcome"))
     bags.get_by_text("20 kg: 36 euros").wait_for()
     bags.get_by_label("Kilos").fill("10")
     bags.get_by_text("10 kg: 6 euros").wait_for()
     bags.get_by_role("button").click()
     bags.get_by_text("Added a bag of 10 kg.").wait_for()
+
+    lab.command("docmanager:save")
+    saved = (folder / "lessons" / lesson("24").name).read_text(encoding="utf-8")
+    assert "the app of cerca_posti appears here" in saved and "widget-view" not in saved
 
 
 def test_an_official_example_runs_unchanged_over_stdio(run, program):

@@ -54,9 +54,10 @@ def test_a_file_is_restarted_only_when_it_changes_and_may_print_and_run(http, tm
         assert start_server(file).pid == before and rows(call(http, server, "f")) == 1
         file.write_text(SERVER.format(2))
         assert start_server(file).pid != before and rows(call(http, server, "f")) == 2
-        before = server.pid
-        (tmp_path / "table.csv").write_text("id")
-        assert start_server(file).pid != before
+        for beside in ("table.csv", "app.html"):
+            before = server.pid
+            (tmp_path / beside).write_text("id")
+            assert start_server(file).pid != before
     finally:
         server.stop()
 

@@ -64,7 +64,7 @@ class App:
         self._is_closed = True
 
     def __repr__(self) -> str:
-        return visible(f"The app {brief(self.uri)} appears here when this cell is run in JupyterLab.")
+        return visible(f"Run this cell in JupyterLab, and the app of {brief(self._call.params['name'])} appears here.")
 
     def _repr_mimebundle_(self, **options: Any) -> Message:
         from wirelab.apps.frame import Frame  # not before: the widget libraries are slow to import

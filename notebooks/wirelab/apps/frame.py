@@ -11,6 +11,7 @@ import anywidget
 from wirelab.apps.log import SHOWN_ROWS, Log
 from wirelab.apps.policy import Policy
 from wirelab.display.markup import visible
+from wirelab.display.widgets import OURS, VIEW
 from wirelab.wire import Message
 from wirelab.wire.client import rpc
 from wirelab.wire.quoting import brief
@@ -53,7 +54,7 @@ class Frame:
         self._widget.on_msg(self._receive)
 
     def view(self) -> Message:
-        return {"application/vnd.jupyter.widget-view+json": self._widget.get_view_spec()}
+        return {VIEW: self._widget.get_view_spec() | {OURS: True}}
 
     def close_app(self, farewell: Message) -> None:
         for view in self._rows_sent:

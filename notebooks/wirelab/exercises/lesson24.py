@@ -59,6 +59,7 @@ def _requests() -> Iterator[tuple[Message, list[Message], bool, str]]:
     yield rpc("tools/call", claim), around, False, "In `tools`, that tool's visibility was `['model']`."
     for uri, tools in ((MAP, around), ("trains://stations", around), (MAP, [])):
         yield rpc("resources/read", {"uri": uri}), tools, True, "An app may read any of its server's resources."
+    yield rpc("resources/read"), around, True, "Any `resources/read` may go on: a bad one is the server's to refuse."
     other = "Only `tools/call` and `resources/read` may go on."
     for method in ("prompts/get", "tools/list", "resources/list", "resources/subscribe", "tasks/cancel", "x/call"):
         yield rpc(method, {"name": "reserve_one", "uri": MAP}), around, False, other
@@ -186,7 +187,7 @@ def _try_app(server: Server, host: Host, page: str) -> None:
     if app.page.split() != page.split():
         served = f"`{brief(app.page, 80)}`" if app.page.strip() else "empty"
         raise NotYet(f"`{brief(app.uri)}` should be the text of `bags.html`, which is in `page`. It is {served}.")
-    for kilos in (20, 9, 8, 3, 0, 31):
+    for kilos in (20, 9, 8, 3, 0, 32):
         called, due = _click(server, app, "bag_fee", kilos), {"kilos": kilos, "fee": _fee(kilos)}
         if called.failed:
             raise called.wrong(f"Its `structuredContent` should be {code(due)}.")
@@ -195,9 +196,8 @@ def _try_app(server: Server, host: Host, page: str) -> None:
             has = "no `structuredContent`" if given is None else f"the `structuredContent` {code(given)}"
             advice = " The SDK makes it from a return type such as `dict[str, int]`." if given is None else ""
             raise NotYet(f"`{called.written}` has {has}, and the page needs {code(due)}.{advice}", called.exchange)
-        if due["fee"]:
-            _require_figure(called, due["fee"], "the fee", "The model reads no picture, so its")
-    for kilos in (17, 5):
+        _require_figure(called, due["fee"], "the fee", "The model reads no picture, so its")
+    for kilos in (17, 5, 0, 32):
         _require_figure(_click(server, app, "add_bag", kilos), kilos, "the bag's weight", "Its")
 
 
@@ -215,7 +215,7 @@ def has_an_app(file: Path) -> str:
     if not (page := Path(file).with_name("bags.html")).is_file():
         raise CannotCheck(f"there is no bags.html yet: {RUN_ABOVE}.")
     _require_listing(server)
-    for kilos in (20, 31):
+    for kilos in (20, 31, 3):
         _require_figure(call(server, "bag_fee", kilos=kilos), _fee(kilos), "the fee", "For a host without Apps, its")
     host = Host(server.url)
     try:

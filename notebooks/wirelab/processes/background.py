@@ -205,7 +205,7 @@ def start_service(
 
 
 def start_server(file: Path | str, *, name: str | None = None, quiet: bool = False) -> Server:
-    """Serve the MCP server in a Python file: afresh, if that or a Python or CSV file beside it has changed."""
+    """Serve the MCP server in a Python file: afresh, if that or a Python, HTML or CSV file beside it has changed."""
     server = launch_server(file, name=name)
     _start([server], quiet)
     return server
@@ -218,7 +218,8 @@ def launch_server(file: Path | str, *, name: str | None = None) -> Server:
         raise StartError(f"{path} is not a Python file. Has the cell that writes it been run?")
     server = _named(name or path.name, 0)
     tables = {table: (table.stat().st_size, table.stat().st_mtime_ns) for table in path.parent.glob("*.csv")}
-    server._aim([str(path)], (tables, {module: module.read_bytes() for module in path.parent.glob("*.py")}))
+    texts = {text: text.read_bytes() for kind in ("*.py", "*.html") for text in path.parent.glob(kind)}
+    server._aim([str(path)], (tables, texts))
     server._spawn()
     return server
 

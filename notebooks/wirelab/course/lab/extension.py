@@ -9,6 +9,7 @@ from tornado.web import authenticated
 
 from wirelab.course.copies import left_off
 from wirelab.course.lab import HERE
+from wirelab.display.widgets import drop_views
 
 ABANDONED_SECONDS = 3600
 
@@ -33,8 +34,14 @@ def _link_jupyter_server_extension(server: Any) -> None:
             server.tornado_settings["static_custom_path"] = [str(HERE / "custom")]
 
 
+def _before_saving(model: dict[str, Any], **details: object) -> None:
+    if model.get("type") == "notebook" and isinstance(notebook := model.get("content"), dict):
+        drop_views(notebook)
+
+
 def _load_jupyter_server_extension(server: Any) -> None:
     server.web_app.add_handlers(".*$", [(url_path_join(server.base_url, "resume"), Resume)])
+    server.contents_manager.register_pre_save_hook(_before_saving)
 
     # Closing the whole browser tells the server nothing. A kernel that is busy or on a screen is never culled.
     kernels = server.kernel_manager

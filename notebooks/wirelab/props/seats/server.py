@@ -30,7 +30,7 @@ def scegli_posto(volo: str, posto: str) -> dict[str, str | int]:
     return {"held": posto, "price": price}
 
 
-# It takes the extension's tools now, so it comes after them.
+# A tool that is added to `apps` after this line would never be listed.
 server = MCPServer("SeatService", version="1.0", extensions=[apps])
 
 
