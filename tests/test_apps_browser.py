@@ -1,6 +1,7 @@
 """Apps in real JupyterLab. With WIRELAB_PICTURES=1, this also stores lesson 24's screenshot and the README's."""
 
 import os
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
@@ -178,6 +179,20 @@ def test_only_a_declared_origin_is_reached_in_any_other_way(lab, run, listener, 
     assert listener.paths == (loads | {"/leave"} if declares else set())
     assert not [row for row in rows(output) if "proxy" in row or "sandbox" in row]
     assert (address if declares else "no address. Ignored") in output.locator(".wirelab-app > div").first.inner_text()
+
+
+def test_a_flood_is_refused_and_the_app_is_heard_again_afterwards(run, listener):
+    page = """<body><script>
+      const ping = id => parent.postMessage({jsonrpc: "2.0", id, method: "ping"}, "*");
+      let answered = 0, refused = 0;
+      onmessage = ({data}) => {
+        if (data.id === "after") return document.body.append(data.result && refused ? "Refused, then heard" : "No");
+        refused += "error" in data;
+        if (++answered === 2000) ping("after");
+      };
+      for (let id = 0; id < 2000; id++) ping(id);
+    </script>"""
+    assert inside(run(opening(page, listener))).get_by_text(re.compile("^(No|Refused)")).inner_text() != "No"
 
 
 def test_names_stay_text_a_huge_message_is_refused_and_closing_says_goodbye(lab, run, listener):

@@ -56,7 +56,7 @@ def running_hub(jupyterhub, folder, **variables):
         f"--JupyterHub.hub_port={private}",
         f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{proxy}",
         "--Spawner.args=--allow-root",  # tests often run in a container
-        "--Spawner.args=--expose-app-in-browser",
+        "--Spawner.args=--LabApp.expose_app_in_browser=True",
     ]
     log = folder / "hub.log"
     with log.open("wb") as output:
