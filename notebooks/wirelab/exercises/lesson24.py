@@ -174,9 +174,10 @@ def _click(server: Server, app: App, name: str, kilos: int) -> Call:
     params = {"name": name, "arguments": {"kilos": kilos}}
 
     def send() -> Exchange:
-        [reply] = app.post(rpc("tools/call", params))
+        app.post(rpc("tools/call", params))
         if app.log[-1].answer is None:
-            raise AppError(reply["error"]["message"])
+            server.stop()  # it may be stuck for good
+            raise NotYet(f"`{name}(kilos={kilos})` got no answer from your server.")
         return app.log[-1]
 
     return observe(server, params, send)
