@@ -4,9 +4,11 @@ import json
 import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import cycle, islice
 
 import duckdb
+import httpx
 import pytest
 
 from tests.calls import book, call, rows, text
@@ -81,10 +83,12 @@ def test_a_bad_argument_is_named_and_the_service_goes_on(http, flights, change, 
     assert rows(call(http, flights, "cerca_voli", **good)) == ROMA_PARIGI
 
 
-def test_800_concurrent_searches_each_get_their_own_rows(http, serve, data_dir):
+def test_800_concurrent_searches_each_get_their_own_rows(serve, data_dir):
     server = serve("flights", data_dir)  # a fresh one, so that nothing is cached
     cities = [city["name"] for city in shipped_rows("cities")]
     routes = list(islice(cycle((a, b) for a in cities for b in cities), 800))
+    # With no limits: past one, httpx may close a connection that it has just handed to another thread.
+    http = httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits())
     session = open_session(http, server.url)
 
     def search(number):
@@ -95,7 +99,7 @@ def test_800_concurrent_searches_each_get_their_own_rows(http, serve, data_dir):
         old = {"headers": session, "json": rpc("tools/call", params, id=number + 2)}
         return rows(answer(http.post(server.url, **(old if number % 2 else stateless("tools/call", params))))["result"])
 
-    with ThreadPoolExecutor(40) as pool:
+    with closing(http), ThreadPoolExecutor(40) as pool:
         assert list(pool.map(search, range(800))) == [on_sale(*route) for route in routes]
 
 

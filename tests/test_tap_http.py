@@ -224,7 +224,7 @@ def test_our_service_answers_through_it_and_still_judges_origin(http, flights, t
             assert http.post(url, headers=session | {"Origin": origin}, content=PING).status_code == 403
         with http.stream("GET", url, headers=session):
             tap.terminate()
-            assert tap.wait(60) == 0
+            assert tap.wait(60) == (1 if os.name == "nt" else 0)  # Windows gives it no warning
     assert read(file).summary() == "7 exchanges: no fault, 2 refusals."
 
 

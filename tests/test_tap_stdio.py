@@ -150,11 +150,11 @@ def test_a_program_that_is_not_there(file):
     assert "`no such program`" in read(file).faults[0]
 
 
-@posix
-@pytest.mark.parametrize("trouble", ["no folder", "a pipe", "somebody's work", "a full disk"])
+@pytest.mark.parametrize(
+    "trouble",
+    ["no folder", "somebody's work", pytest.param("a pipe", marks=posix), pytest.param("a full disk", marks=posix)],
+)
 def test_a_recording_that_cannot_be_written_disturbs_nothing(file, trouble):
-    import resource
-
     options, data = {}, line(id=1, method="ping").encode() * 2000
     if trouble == "no folder":
         file = file / "traffic.jsonl"
@@ -163,6 +163,8 @@ def test_a_recording_that_cannot_be_written_disturbs_nothing(file, trouble):
     elif trouble == "somebody's work":
         file.write_text("print('mine')\n")
     else:
+        import resource
+
         options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
     done = run(behind_tap(file, ECHO), data, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}, **options)
     assert (done.stdout == data, done.returncode, done.stderr.count(b"cannot record")) == (True, 0, 1)
