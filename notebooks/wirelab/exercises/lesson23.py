@@ -11,6 +11,7 @@ from wirelab.wire import Message
 
 FAILED = {"status": "failed", "error": {"code": -32603, "message": "The airline is not answering."}}
 CANCELLED = {"status": "cancelled"}
+MORE = {"structuredContent": {"euro": 97}, "_meta": {"com.example/airline": "Aria"}}
 
 
 def _result(text: str, is_error: bool = False) -> Message:
@@ -22,7 +23,7 @@ def _completed(text: str, is_error: bool = False) -> Message:
 
 
 def _working(pace: int | None) -> Message:
-    return {"status": "working"} | ({"pollIntervalMs": pace} if pace else {})
+    return {"status": "working"} | ({} if pace is None else {"pollIntervalMs": pace})
 
 
 def _all_day() -> list[Message]:
@@ -70,7 +71,9 @@ def _gives_result(scene: Polling, call_and_wait: Callable[..., object]) -> None:
 )
 def polls_to_the_end(call_and_wait: Callable[..., object]) -> str:
     scenes = [
-        Scripted([*map(_working, [50, 1500, None, 60_000]), _completed("FL-900 is down to 97 EUR.")]),
+        Scripted([*map(_working, [50, 1500, None, 0, 3_600_000]), _completed("FL-900 is down to 97 EUR.")]),
+        Scripted([_working(20), {"status": "completed", "result": _result("97") | MORE}]),
+        Scripted([], _result("97") | MORE),
         Scripted([], _result("FL-900 is down to 85 EUR.")),
         Scripted([], _result("There is no flight FL-900.", is_error=True)),
         Scripted([_working(250), _completed("FL-900 has sold out.", is_error=True)]),
@@ -122,6 +125,8 @@ def asks_once(see_through: Callable[..., object]) -> str:
         [_working(50), _asking(80, instead=which), _asking(700, instead=which), _working(None), _completed("Found.")],
         [_asking(None, back=back, insurance=insure), _asking(90, insurance=insure, later=which), CANCELLED],
         [_asking(60, instead=which), _working(3000), _asking(60, instead_again=which), FAILED],
+        [_asking(0, back=back), _working(3_600_000), _asking(70, back=back), _completed("Found.")],
+        [_asking(40, insurance=insure, insurance_back=insure), _completed("Found.")],
         [_completed("It had ended already.")],
     ]
     for steps in scripts:
@@ -176,6 +181,8 @@ def repeats_what_is_safe(send_patiently: Callable[..., object]) -> str:
         (Outage("tools/call", WISH, down[:1]), 1, once),
         (Outage("tasks/get", ticket, [refused]), 1, other),
         (Outage("tasks/cancel", ticket, [httpx.DecodingError("incorrect header check")]), 1, other),
+        (Outage("tasks/get", ticket, [TimeoutError("timed out")]), 1, other),
+        (Outage("tasks/get", ticket, [ConnectionResetError("reset")]), 1, other),
         (Outage("tasks/get", ticket, [down[0], refused]), 2, other),
     ]
     for scene, tries, why in cases:

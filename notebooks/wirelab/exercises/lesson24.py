@@ -66,6 +66,8 @@ def _requests() -> Iterator[tuple[Message, list[Message], bool, str]]:
     yield rpc("tools/list"), around, False, other
     nameless = "That call names no tool, and an app can send anything."
     yield rpc("tools/call"), around, False, nameless
+    for value in (7, None, True):
+        yield rpc("tools/call", {"name": value}), [_tool(str(value), {})], False, "That `name` is no string."
     malformed: list[object] = [{}, None, ["reserve_one"], "name", 7, {"name": ["reserve_one"]}, {"name": None}]
     for params in malformed:
         yield rpc("tools/call") | {"params": params}, around, False, nameless

@@ -17,7 +17,8 @@ from wirelab.wire import Message
 from wirelab.wire.extensions import FINISHED, TASKS
 from wirelab.wire.frames import fields
 
-WISH = {"name": "avvisami", "arguments": {"id_volo": "FL-900", "limite": 100}}  # flights that the lesson leaves alone
+# A flight that the lesson leaves alone.
+WISH = {"name": "avvisami", "arguments": {"id_volo": "FL-900", "limite": 100}, "_meta": {"com.example/trip": 7}}
 CAPABILITIES: Message = {"extensions": {TASKS: {}}, "elicitation": {}}
 ADA = {"Authorization": "Bearer made-up-for-ada"}
 
@@ -141,7 +142,7 @@ class Polling(Scene):
         pace = self.latest.get("pollIntervalMs")
         said = "no `pollIntervalMs`" if pace is None else f"a `pollIntervalMs` of {pace}"
         why = f": the first of them showed `{self.latest['status']}`, with {said}"
-        self.require_pause((pace or 1000) / 1000, "two polls", why)
+        self.require_pause(1 if pace is None else pace / 1000, "two polls", why)
         unanswered = [key for key in self.questions if key not in self.answered]
         self.idle_polls = self.idle_polls + 1 if unanswered else 0
         if self.idle_polls > 3:
@@ -160,8 +161,8 @@ class Polling(Scene):
         return deepcopy(self.responses[key])  # type: ignore[no-any-return]
 
     def response_to(self, key: str) -> Message:
-        if key == "insurance":
-            return {"action": "decline"}
+        if action := {"insurance": "decline", "insurance_back": "decline", "back": "cancel"}.get(key):
+            return {"action": action}
         return {"action": "accept", "content": {"id_volo": f"FL-{901 + len(self.responses)}"}}
 
     def note_responses(self, params: Message) -> None:
@@ -174,8 +175,11 @@ class Polling(Scene):
                 self.refuse(f"answered under the key {code(key)}. The task's keys were {code(list(self.questions))}.")
             if key in self.answered:
                 self.refuse(f"sent a second response to the question {code(key)}.")
-            if key not in self.responses:
-                self.refuse(f"answered the question {code(key)} without asking the user.")
+            if key not in self.responses:  # of two that are worded alike, `ask_user` cannot know which it was given
+                unsent = self.responses.keys() - self.answered - responses.keys()
+                if (twin := next((k for k in unsent if self.questions[k] == self.questions[key]), None)) is None:
+                    self.refuse(f"answered the question {code(key)} without asking the user.")
+                self.responses[key] = self.responses.pop(twin)
             if response != self.responses[key]:
                 text = f"answered the question {code(key)} with {code(response)}."
                 self.refuse(f"{text} The user's response was {code(self.responses[key])}.")
