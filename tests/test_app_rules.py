@@ -132,6 +132,11 @@ def test_says_what_sound_traffic_means(says):
     assert all(explanation.ok for explanation in told) and says in last.text
 
 
+def test_a_blob_that_is_not_base64_is_not_read_as_a_page():
+    [finding] = findings([read(text=..., blob="<html><p>Maps</p></html>")])
+    assert "not base64" in finding.text
+
+
 def test_a_refusal_by_the_host_is_not_put_down_to_a_server():
     *earlier, last = talk(*SHOWN, *asks("tools/call", CALL, error={"code": -32602, "message": "Not for apps"}))
     explanation = explain(last, earlier)

@@ -39,7 +39,7 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr(errand, "SHORTEST_WAIT", 0)
 
 
-def with_tasks(*states, unknown=GONE):
+def with_tasks(*states, unknown=GONE, serves_anyone=False):
     """The mock speaks 2026-07-28 too, and its task goes through these states, staying in the last."""
     states = list(states)
     results = {
@@ -58,6 +58,8 @@ def with_tasks(*states, unknown=GONE):
             reply = unknown
         if turn.method == "tasks/get" and turn.headers["Mcp-Name"] == ID:
             reply = {"result": QUICK | {"resultType": "complete"} | (states.pop(0) if states[1:] else states[0])}
+        if turn.method == "tasks/get" and TASKS not in json.dumps(turn.message) and not serves_anyone:
+            reply = {"error": {"code": -32021, "message": "Declare Tasks"}}
         turn.body = {"jsonrpc": "2.0", "id": turn.message["id"]} | reply
 
     return spoil
@@ -68,6 +70,7 @@ def with_tasks(*states, unknown=GONE):
     [
         ([{}, {}, COMPLETED], 0, "next_ferry, as a task: At 09:30", 0),
         ([{}, FAILED], 1, "the task has failed with error `-32603`", 0),
+        ([{"status": "cancelled"}], 0, "as a task, which the server cancelled", 0),
         ([{"status": "completed"}], 1, "has no `result`", 0),
         ([{"pollIntervalMs": 3_600_000}], 0, "the rest of the task (it takes too long)", 1),
         ([{"status": "input_required", "inputRequests": {}}], 0, "last `input_required` and was told to cancel", 1),
@@ -78,6 +81,12 @@ def test_sees_a_task_through_or_cancels_it(examine, mock, states, status, says, 
     found, said = examine(mock(with_tasks(*states)), call=CALL)
     assert found == status and says in said and f"Extensions  Tasks (in {STATELESS})" in said, said
     assert (mock.heard.count("tools/call"), mock.heard.count("tasks/cancel")) == (1, cancels)
+
+
+def test_polls_once_as_a_client_without_tasks(examine, mock):
+    status, said = examine(mock(with_tasks(COMPLETED, serves_anyone=True)), call=CALL)
+    assert status == 1 and "Answer -32021" in said_as("Fault", said), said
+    assert "the same call from a client without Tasks" in said and mock.heard.count("tools/call") == 1
 
 
 def test_cancels_its_task_when_it_is_interrupted(examine, mock, monkeypatch):
@@ -93,7 +102,7 @@ def test_cancels_its_task_when_it_is_interrupted(examine, mock, monkeypatch):
 def test_gives_up_on_a_task_at_its_deadline(examine, mock, monkeypatch):
     monkeypatch.setattr(examination, "CALL_SECONDS", 5)
     status, said = examine(mock(with_tasks({}, {"pollIntervalMs": 5000})), call=CALL)
-    assert status == 0 and "was told to cancel" in said and mock.heard.count("tasks/get") == 3
+    assert status == 0 and "was told to cancel" in said and mock.heard.count("tasks/get") == 4
 
 
 @pytest.mark.parametrize(
@@ -151,6 +160,8 @@ def test_reads_the_app_that_a_tool_names(examine, mock, changes, says):
 def test_warns_of_an_app_that_no_tool_names(examine, mock):
     listed = result("resources/list", resources=[{"uri": URI, "name": "map", "mimeType": PAGE["mimeType"]}])
     assert "a host never shows it" in said_as("Warning", examine(mock(*with_an_app(), listed, tool()))[1])
+    _, said = examine(mock(*with_an_app(), listed, tool(_meta={"ui": {"resourceUri": "https://maps.invalid"}})))
+    assert "begins `ui://`" in said and "no tool in `tools/list` names one" not in said
 
 
 def test_a_contract_holds_an_app_to_its_csp_and_a_server_to_its_extensions(examine, mock, tmp_path):

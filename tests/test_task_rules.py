@@ -140,7 +140,10 @@ def news(method, task):
 SHAPED = alone("tools/list", reply={"result": CACHED | {"tools": [TOOL | {"outputSchema": COUNTED}]}})
 REFUSAL = TEXT | {"isError": True}
 NO_METHOD = {"error": {"code": -32601, "message": "Method not found"}}
+CANCELLED = exchange(rpc("notifications/cancelled", {"requestId": 1}, None), 202, headers=polled().http.request_headers)
+CANCELLED.http.request_headers["Mcp-Method"] = "notifications/cancelled"
 BROKEN = [
+    ("client warning", [made(), CANCELLED], "ends a request, and never a task"),
     ("server fault", [made({})], "did not declare `io.modelcontextprotocol/tasks`"),
     ("server fault", [made(resultType="complete")], 'Mark it `"resultType": "task"`'),
     ("server fault", [made(task=TASK, **dict.fromkeys(TASK, ...))], "wrapped in `task`"),
@@ -251,7 +254,9 @@ STRANGER = with_header("Authorization", "Bearer somebody-else", about("tasks/get
 ALLOWED = {
     "is up. Call the tool again": [at(0, made()), at(61, about("tasks/get", GONE))],
     "hides it from this caller": [at(0, made()), at(1, STRANGER)],
-    "is hidden from all but its owner": [made(), about("tasks/get", GONE)],
+    "is hidden from all but its owner": [about("tasks/get", GONE)],
+    "Unless its time to live, 60,000 ms, is up, the server has lost it": [made(), about("tasks/get", GONE)],
+    "accepted the notification": [made(), discovered(), CANCELLED],
     "need not keep it": [at(0, made()), at(1, about("tasks/cancel")), at(2, about("tasks/get", GONE))],
     'has failed with error `-32603`. Stop polling. It says: "Sunk"': [polled(**FAILED)],
     "the task has failed": [at(0, made()), at(1, polled(**COMPLETED)), at(61, polled(**FAILED))],
@@ -273,6 +278,16 @@ def test_explains_what_breaks_no_rule(says):
     *earlier, last = ALLOWED[says]
     assert [finding.text for finding in findings(ALLOWED[says])] == []
     assert says in explain(last, earlier).text
+
+
+def test_a_client_is_not_blamed_for_answering_a_new_question_under_an_old_key():
+    records = [polled(**question()), answered(), polled(**question("Pay?")), answered()]
+    assert [finding.side for finding in findings(records)] == ["server"]
+
+
+def test_a_server_at_fault_is_not_excused():
+    assert "gives the error" not in explain(polled(status="failed")).text
+    assert "extension requires" in explain(about("tasks/cancel", NO_METHOD), [made()]).text
 
 
 def assert_never_raises(earlier, record):

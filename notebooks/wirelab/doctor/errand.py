@@ -57,6 +57,8 @@ class Errand:
             return self.report.quote(f"{name}, which was last `{self.task.get('status')}` and {self.left_as}", 400)
         if result.get("resultType") == "input_required":
             return f"{name}, which asked for input and was given none"
+        if self.task.get("status") == "cancelled":
+            return f"{name}, which the server cancelled"
         if not result or result.get("isError") is True:
             return f"{name}, which did not succeed"
         text = " ".join(str(block.get("text", f"[{block.get('type')}]")) for block in entries(result.get("content")))

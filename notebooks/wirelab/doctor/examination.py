@@ -200,6 +200,16 @@ class Examination:
             return exchange
 
         self.errand.see_through(ask_about, revision == STATELESS, deadline)
+        if revision == STATELESS and isinstance(task_id := self.errand.task.get("taskId"), str):
+            self.poll_undeclared(task_id)
+
+    def poll_undeclared(self, task_id: str) -> None:
+        """Ask as a client without Tasks. To call as one would run the tool twice."""
+        request = stateless("tasks/get", {"taskId": task_id}, id=next(self.ids))
+        asked = self.line.send(request["json"], self.line.patience, request["headers"])
+        if not asked.result:
+            self.line.ignored.add(asked)
+        self.report.left_out.append("the same call from a client without Tasks")
 
     def sample(self, revision: str) -> None:
         """Read the first resource, and get the first prompt that needs no argument. Neither may change anything."""

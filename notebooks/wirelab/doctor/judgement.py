@@ -9,7 +9,7 @@ from wirelab.rules.diagnosis import verdict
 from wirelab.rules.refusals import no_such_tool
 from wirelab.rules.rulebook import breaches
 from wirelab.wire import Message
-from wirelab.wire.extensions import APP_TYPE, APPS, TASKS
+from wirelab.wire.extensions import APP_TYPE, APPS, TASKS, app_of
 from wirelab.wire.frames import fields
 
 MOST_TOOLS = 128
@@ -94,7 +94,8 @@ def _describe(visit: Examination) -> None:
     if (most := max(len(offer.get("tools", {})) for offer in visit.offers.values())) > MOST_TOOLS:
         text = f"the server has {most} tools, and some hosts take {MOST_TOOLS} at most. Offer fewer, or split it."
         report.add("warning", text, Section.TOOLS.link())
-    if visit.is_whole and visit.declared and not any("apps" in offer for offer in visit.offers.values()):
+    tools = (tool for offer in visit.offers.values() for tool in offer.get("tools", {}).values())
+    if visit.is_whole and visit.declared and not any(map(app_of, tools)):
         listed = (resource for offer in visit.offers.values() for resource in offer.get("resources", {}).values())
         if app := next((resource["uri"] for resource in listed if resource.get("mimeType") == APP_TYPE), None):
             text = f"`{report.quote(app)}` is an app, and no tool in `tools/list` names one, so a host never shows it."

@@ -42,7 +42,7 @@ class Session:
     offered: Message | None = None  # the server's
     awaits_initialized: bool = False
     deleted: bool = False
-    ids: set[str] = field(default_factory=set)
+    ids: dict[str, Exchange] = field(default_factory=dict)  # the latest request with each
     questions: dict[str, str] = field(default_factory=dict)  # the method of each request from the server, by id
     interrupted: dict[str, tuple[object, object]] = field(default_factory=dict)  # by call: its id and requestState
     tools: dict[str, Message] = field(default_factory=dict)
@@ -245,8 +245,8 @@ def _remember(case: Case) -> None:
         session.offered = result["capabilities"]
     if result:
         server.was_stateless = case.stateless
-    if case.is_request and not case.stateless:
-        session.ids.add(repr(case.request["id"]))
+    if case.is_request:
+        session.ids[repr(case.request["id"])] = case.exchange
     session.awaits_initialized &= case.method != "notifications/initialized"
     session.deleted |= case.verb == "DELETE" and case.status > 0
     for message in case.messages:
@@ -268,7 +268,7 @@ def _remember_task(case: Case, session: Session) -> None:
     # A stream's news may be later than exchanges that began after it, so only its questions are kept.
     for state in [task, *case.task_news]:
         if its_life := session.tasks.get(str(state.get("taskId"))):
-            its_life.questions |= fields(state.get("inputRequests"))
+            its_life.note_questions(fields(state.get("inputRequests")))
     if life and "result" in case.answer:
         life.note(case.exchange, task)
 

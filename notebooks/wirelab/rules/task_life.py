@@ -34,6 +34,11 @@ class TaskLife:
         if task:
             self.state, self.told = task, exchange
 
+    def note_questions(self, asked: Message) -> None:
+        """A new question under an old key is still to be answered."""
+        self.answered -= {key for key in asked if asked[key] != self.questions.get(key)}
+        self.questions |= asked
+
     def has_expired(self, now: Exchange) -> bool | None:
         """None if the record cannot tell. Only our own clock is read, since the server's may differ."""
         if (ttl := milliseconds(self.state, "ttl")) is None:

@@ -162,7 +162,7 @@ def _page(case: Case, uri: str, page: Message, is_named: bool) -> Iterator[Breac
     html = page.get("text")
     if html is None and isinstance(page.get("blob"), str):
         with suppress(ValueError):  # which another rule reports
-            html = base64.b64decode(page["blob"]).decode(errors="replace")
+            html = base64.b64decode("".join(page["blob"].split()), validate=True).decode(errors="replace")
     if not isinstance(html, str):
         return
     if re.match(r"\ufeff?\s*<", html):

@@ -62,9 +62,8 @@ def _older_call(case: Case) -> Iterator[Breach]:
 def _cancellation(case: Case) -> Iterator[Breach]:
     named = case.params.get("requestId")
     for task_id, life in case.session.tasks.items():
-        # Ids need not differ between stateless requests, so only one that names the task itself proves anything there.
-        is_its_call = life.call and not case.stateless and named == life.call.request.get("id")
-        is_late = is_its_call and life.call and follows(case.exchange, life.call)
+        # Stateless requests may share an id, which then names the latest.
+        is_late = life.call and case.session.ids.get(repr(named)) is life.call and follows(case.exchange, life.call)
         if task_id in (named, case.params.get("taskId")) or is_late:
             text = "`notifications/cancelled` ends a request, and never a task. Send `tasks/cancel`, with the `taskId`."
             yield Breach(Section.TASKS, text, is_fault=not is_late)  # it may have crossed the handle on its way

@@ -22,12 +22,17 @@ def refusal(case: Case) -> str | None:
     life = case.life
     if is_unknown_task(case):
         expired = life.has_expired(case.exchange) if life else None
-        if life and expired:
-            why = f"Its time to live, {milliseconds(life.state, 'ttl'):,.0f} ms, is up. Call the tool again."
+        ttl = milliseconds(life.state, "ttl") if life else None
+        if expired:
+            why = f"Its time to live, {ttl:,.0f} ms, is up. Call the tool again."
         elif life and life.is_given_up:
             why = "It was told to cancel it, and need not keep it."
         elif expired is False:
             why = "Its time to live is not up, so the server has lost it, or hides it from this caller."
+        elif ttl is not None:
+            why = (
+                f"Unless its time to live, {ttl:,.0f} ms, is up, the server has lost it, or hides it from this caller."
+            )
         else:
             why = "A task is forgotten once its time to live is up, and is hidden from all but its owner."
         return f"the server does not know the task {case.code(case.params['taskId'])}. {why}{saying(case)}"
@@ -37,7 +42,9 @@ def refusal(case: Case) -> str | None:
     if case.method == "tasks/result" and status in ("failed", "cancelled"):
         return f"the task is `{status}`, so it has an error in place of a result.{saying(case)}"
     is_offered = life or TASKS in extensions(case.session.offered)
-    if case.error_code == -32601 and case.stateless and case.method in TASK_METHODS and not is_offered:
+    if case.error_code == -32601 and case.stateless and case.method in TASK_METHODS:
+        if is_offered:
+            return f"the server has no `{case.method}` (-32601), which the Tasks extension requires of it."
         return f"`{case.method}` is part of the Tasks extension, which this server lacks. Do without it."
     return None
 
@@ -51,7 +58,8 @@ def failure(case: Case) -> Breach | None:
     code = f" with error {case.code(error['code'])}" if "code" in error else ""
     words = error.get("message") or task.get("statusMessage")
     says = f' It says: "{case.quote(words)}"' if words else ""
-    where = "Stop polling." if error else f"`tasks/{'get' if case.stateless else 'result'}` gives the error."
+    giver = "tasks/get" if case.stateless else "tasks/result"
+    where = "Stop polling." if error or case.method == giver else f"`{giver}` gives the error."
     return Breach(Section.TASKS, f"the request was answered, but the task has failed{code}. {where}{says}")
 
 
