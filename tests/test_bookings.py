@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -23,6 +22,11 @@ from wirelab.wire.client import STATELESS, WITH_SESSION, open_session, rpc, stat
 
 KEYS = (f"key-{n}" for n in count())
 NO = {"action": "decline"}
+
+
+def put_in_place(file, catalogue):
+    catalogue.rename(catalogue.with_name(f"old-{next(KEYS)}"))  # Windows will not replace it while it is open
+    file.rename(catalogue)
 
 
 @dataclass
@@ -91,7 +95,7 @@ class Desk:
         draft = shutil.copyfile(path, path.with_name("changed.duckdb"))
         with duckdb.connect(draft) as db:
             db.execute(statement)
-        draft.replace(path)
+        put_in_place(draft, path)
 
 
 @pytest.fixture(scope="module")
@@ -285,12 +289,10 @@ def test_a_request_state_is_good_only_unaltered_and_for_its_own_call(desk):
 
 @pytest.fixture
 def change_catalogue(desk):
-    if sys.platform == "win32":
-        pytest.skip("Windows will not replace a file that is open")
     path = desk.server.data_dir / folder.CATALOGUE
     original = shutil.copyfile(path, path.with_name("original.duckdb"))
     yield desk.replace_catalogue
-    original.replace(path)
+    put_in_place(original, path)
 
 
 def test_a_yes_never_pays_a_price_that_the_user_did_not_see(desk, revision, change_catalogue):

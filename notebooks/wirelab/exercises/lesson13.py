@@ -1,12 +1,15 @@
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import httpx
 
-from travel_mcp.folder import SHIPPED
+from travel_mcp.folder import CATALOGUE, SHIPPED
 from travel_mcp.kinds import HOTELS
 from travel_mcp.loading.load import load
 from wirelab.course import evidence
@@ -15,7 +18,6 @@ from wirelab.course.trial import Trial, code, trial
 from wirelab.course.verdicts import NotYet
 from wirelab.exercises.own_requests import OWN, ask, is_own, own_client, running
 from wirelab.processes.background import Server
-from wirelab.processes.scratch import scratch_folder
 from wirelab.props.rewind import rewind
 from wirelab.wire import Exchange, Message
 from wirelab.wire.frames import fields
@@ -57,13 +59,24 @@ def passing_guest() -> Iterator[Guest]:
 @contextmanager
 def _price_rise(hotels: Server) -> Iterator[Callable[[], object]]:
     """A function that makes HT-204 dearer, until the block ends."""
-    shipped, dearer, folder = SHIPPED / "hotels.csv", scratch_folder("checks") / "hotels.csv", hotels.data_dir
-    assert folder
-    dearer.write_bytes(re.sub(rb"(?m)^(HT-204,.*,)", rb"\g<1>1", shipped.read_bytes()))
-    try:
-        yield lambda: load(HOTELS, dearer, folder)
-    finally:
-        load(HOTELS, shipped, folder)
+    assert hotels.data_dir
+    served = hotels.data_dir / CATALOGUE
+    with TemporaryDirectory(dir=hotels.data_dir, ignore_cleanup_errors=True) as folder:
+        rows, dearer, usual = (Path(folder, name) for name in ("hotels.csv", CATALOGUE, "usual"))
+
+        def rise() -> None:
+            rows.write_bytes(re.sub(rb"(?m)^(HT-204,.*,)", rb"\g<1>1", (SHIPPED / "hotels.csv").read_bytes()))
+            shutil.copy(served, dearer)
+            load(HOTELS, rows, Path(folder))
+            served.rename(usual)  # Windows will not replace an open catalogue, but does let it be moved
+            dearer.rename(served)
+
+        try:
+            yield rise
+        finally:
+            if usual.exists():
+                served.rename(dearer)
+                usual.rename(served)
 
 
 def _questions(call: Exchange) -> list[str]:
