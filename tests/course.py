@@ -3,14 +3,16 @@
 import os
 import re
 import secrets
+import socket
 import tempfile
 import tomllib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
 from jupyter_client import KernelManager
+from jupyter_client.connect import port_names
 
 from wirelab.course.checking import find
 
@@ -73,11 +75,22 @@ def forget_model_settings():
         del os.environ[name]
 
 
+def _ports_of_this_worker():
+    """Free ones, below those that the system hands out."""
+    first = 20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for port in secrets.SystemRandom().sample(range(first, first + 500), 500):
+        with suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield port
+
+
 def _on_sockets(kind, **options):
     """On Unix sockets where there are any: two kernels that start at once can pick the same TCP port."""
     if os.name == "posix":
         file = Path(tempfile.gettempdir(), f"kernel-{secrets.token_hex(6)}.json")
         options |= {"transport": "ipc", "connection_file": str(file)}
+    else:
+        options |= dict(zip(port_names, _ports_of_this_worker(), strict=False), cache_ports=False)
     return kind(**options)
 
 
