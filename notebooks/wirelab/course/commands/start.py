@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
         # The course's open tabs must not take the place of those in the user's own JupyterLab.
         os.environ.setdefault("JUPYTERLAB_WORKSPACES_DIR", str(folder / OURS / "workspaces"))
     if sys.platform == "win32":
-        signal.signal(signal.SIGINT, lambda *_: None)  # JupyterLab hears Ctrl+C too, and ends its kernels first
+        signal.signal(signal.SIGINT, lambda *_: None)  # JupyterLab hears Ctrl+C too, so let it end by itself
         return subprocess.call(command)
     else:
         os.execv(sys.executable, command)
