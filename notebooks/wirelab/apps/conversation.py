@@ -11,6 +11,7 @@ from wirelab.apps.policy import content_policy
 from wirelab.display.markup import visible
 from wirelab.wire import Exchange, Message
 from wirelab.wire.client import CLIENT, NAMED_BY, rpc
+from wirelab.wire.extensions import APPS_VERSION
 from wirelab.wire.frames import fields
 from wirelab.wire.lines import is_answer
 from wirelab.wire.quoting import brief
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from wirelab.apps.frame import Frame
 
 Rule = Callable[[Message, list[Message]], object]
-REVISION = "2026-01-26"  # the extension has revisions of its own
 SCRIPTED = "scripted app"
 # Nothing else of an app's goes on: with `_meta` or `inputResponses` it could speak for the host, or for the user.
 _FORWARDED = ("name", "arguments", "uri", "cursor")
@@ -119,7 +119,7 @@ class App:
         can: Message = {"serverTools": {}, "serverResources": {}, "logging": {}}
         can |= {"updateModelContext": {"text": {}, "structuredContent": {}}, "sandbox": {"csp": self.policy.granted}}
         context = {"displayMode": "inline", "availableDisplayModes": ["inline"], **self._looks}
-        return {"protocolVersion": REVISION, "hostInfo": CLIENT, "hostCapabilities": can, "hostContext": context}
+        return {"protocolVersion": APPS_VERSION, "hostInfo": CLIENT, "hostCapabilities": can, "hostContext": context}
 
     def _forward(self, method: str, params: Message, message: Message) -> Message:
         if self._is_closed:
