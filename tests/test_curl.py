@@ -86,10 +86,11 @@ def cmd(program, tmp_path_factory):
     source = Path(__file__).with_name("print_arguments.c")
     run([program("x86_64-w64-mingw32-gcc"), "-municode", source, "-o", folder / "curl.exe"])
     environment = {"WINEPREFIX": str(folder / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
+    wine = [program("setarch"), "--addr-no-randomize", program("wine")]  # .ci/windows says why
 
     def through_wine(command):
         (folder / "arguments.bin").unlink(missing_ok=True)
-        run([program("wine"), *batch_file(command)], environment, cwd=folder, stdin=subprocess.DEVNULL)
+        run([*wine, *batch_file(command)], environment, cwd=folder, stdin=subprocess.DEVNULL)
         run(["curl", *(folder / "arguments.bin").read_bytes().decode("utf-16-le").split("\0")[:-1]])
 
     yield through_wine
