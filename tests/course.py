@@ -20,6 +20,7 @@ CHECK = re.compile(r'\bcheck\(\s*"(\d\d\.\d+)"')
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 ROOT = Path(__file__).resolve().parents[1]
 LESSONS = sorted((ROOT / "notebooks").glob("[0-9][0-9]_*.ipynb"))
+FIRST_RELEASE = "ebb2bb7"
 
 
 def lesson(number):

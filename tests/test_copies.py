@@ -7,14 +7,13 @@ import subprocess
 import nbformat
 import pytest
 
-from tests.course import LESSONS, ROOT, kernel, lesson
+from tests.course import FIRST_RELEASE, LESSONS, ROOT, kernel, lesson
 from tests.test_commands import run
 from wirelab.cli import copy_missing, lessons
 from wirelab.course import syllabus
 from wirelab.course.copies import left_off, update
 from wirelab.course.progress import remember
 
-UNSTAMPED_RELEASE = "ebb2bb7"
 
 
 @pytest.fixture
@@ -112,7 +111,7 @@ def test_a_folder_from_before_copies_were_stamped_keeps_its_answers(tmp_path, or
     folder = tmp_path / "released"
     folder.mkdir()
     for path in LESSONS[:18]:
-        command = [program("git"), "show", f"{UNSTAMPED_RELEASE}:notebooks/{path.name}"]
+        command = [program("git"), "show", f"{FIRST_RELEASE}:notebooks/{path.name}"]
         shown = subprocess.run(command, cwd=ROOT, capture_output=True)
         if shown.returncode:
             pytest.skip("needs the repository's history")

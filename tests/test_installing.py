@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.course import LESSONS
+from tests.course import FIRST_RELEASE, LESSONS, ROOT
 from tests.test_lessons import copy_of_checkout, nbval
 
 pytestmark = pytest.mark.outside
@@ -66,3 +66,13 @@ def test_the_course_opens_and_the_lessons_and_tools_run(tmp_path, monkeypatch, p
     shutil.copytree(next(scripts.parent.rglob("_lessons")), checkout / "installed")
     result = nbval(checkout, *(f"installed/{path.name}" for path in lessons), python=scripts / "python")
     assert result.returncode == 0, result.stdout[-8000:]
+
+
+def test_installing_from_git_again_upgrades_the_first_release(tmp_path, program):
+    """pip keeps what is installed if the version is the same, whatever the commit."""
+    run(sys.executable, "-m", "venv", env := tmp_path / "env")
+    run(program("git"), "archive", "--output", first := tmp_path / "first.tar", FIRST_RELEASE, cwd=ROOT)
+    latest = a_git_url(copy_of_checkout(tmp_path / "checkout"), program)
+    for source, lessons in (first, 18), (latest, len(LESSONS)):
+        run(env / "bin" / "pip", "install", "--no-deps", source)
+        assert len(list(env.glob("lib/*/site-packages/wirelab/_lessons/*.ipynb"))) == lessons

@@ -1,3 +1,3 @@
 """FlightService and HotelService: two MCP servers over one DuckDB catalogue."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
