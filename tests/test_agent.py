@@ -114,6 +114,12 @@ def test_every_page_of_tools_is_read_and_an_endless_list_is_refused():
         agent.discover(scripted(lambda *_: result(tools=[], nextCursor="again")), ["/mcp"])
 
 
+def test_a_tool_that_is_for_an_app_alone_is_kept_from_the_model():
+    settings = {"plain": None, "both": ["app", "model"], "button": ["app"]}
+    tools = [{"name": name, "inputSchema": {}, "_meta": {"ui": {"visibility": who}}} for name, who in settings.items()]
+    assert list(agent.discover(scripted(lambda *_: result(tools=tools)), ["/mcp"])) == ["plain", "both"]
+
+
 def test_an_argument_is_mirrored_in_its_header_and_a_tool_with_an_impossible_header_is_left_out():
     def marked(name, header):
         return {"name": name, "inputSchema": {"properties": {"city": {"type": "string", "x-mcp-header": header}}}}

@@ -15,7 +15,6 @@ from wirelab.course.copies import left_off, update
 from wirelab.course.progress import remember
 
 
-
 @pytest.fixture
 def folder(tmp_path):
     copy_missing(tmp_path / "my-lessons")

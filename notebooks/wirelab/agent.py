@@ -28,6 +28,7 @@ from wirelab.model import Model
 from wirelab.rules.diagnosis import explain
 from wirelab.wire import Message, parse_json, record
 from wirelab.wire.client import STATELESS, stateless
+from wirelab.wire.extensions import is_hidden_from_model
 from wirelab.wire.quoting import brief
 
 Ask = Callable[[str], bool]
@@ -54,7 +55,7 @@ def offer(tool: Message) -> Message:
 
 
 def list_tools(http: httpx.Client, url: str) -> Iterator[Message]:
-    """A server's tools, from every page of its list."""
+    """A server's tools, from every page of its list, but for those that it keeps for its apps."""
     params: Message = {}
     for _ in range(MOST_PAGES):
         page = record(http.post(url, **stateless("tools/list", params, id=next(_ids))))
@@ -63,7 +64,7 @@ def list_tools(http: httpx.Client, url: str) -> Iterator[Message]:
                 f"{url} gave no list of tools: {explain(page).text}\n"
                 f"This agent speaks only {STATELESS}. `wirelab doctor {url}` shows what the server speaks."
             )
-        yield from filter(_can_be_called, tools)
+        yield from (tool for tool in tools if not is_hidden_from_model(tool) and _can_be_called(tool))
         if (cursor := page.result.get("nextCursor")) is None:
             return
         params = {"cursor": cursor}

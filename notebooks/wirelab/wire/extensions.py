@@ -39,6 +39,11 @@ def ui(thing: Message) -> Message:
     return fields(fields(thing.get("_meta")).get("ui"))
 
 
+def is_hidden_from_model(tool: Message) -> bool:
+    visibility = ui(tool).get("visibility")
+    return isinstance(visibility, list) and "model" not in visibility
+
+
 def app_page(result: Message) -> Message:
     """The item of a `resources/read` that a host would show. The same page may come again, for another kind of host."""
     contents = result.get("contents")

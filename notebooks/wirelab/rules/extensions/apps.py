@@ -12,7 +12,7 @@ from wirelab.rules.methods import nearest
 from wirelab.rules.own_words import mentions
 from wirelab.rules.schemas import against_shape
 from wirelab.wire import Message
-from wirelab.wire.extensions import APP_TYPE, APPS, app_of, app_page, extensions, ui
+from wirelab.wire.extensions import APP_TYPE, APPS, app_of, app_page, extensions, is_hidden_from_model, ui
 from wirelab.wire.frames import fields
 
 
@@ -173,8 +173,7 @@ def _page(case: Case, uri: str, page: Message, is_named: bool) -> Iterator[Breac
 
 
 def _fallback(call: Case) -> Iterator[Breach]:
-    visibility = ui(call.tool).get("visibility")
-    if isinstance(visibility, list) and "model" not in visibility:
+    if is_hidden_from_model(call.tool):
         return  # only its app ever sees this
     blocks = entries(call.result["content"])
     if not any(str(block.get("text") or fields(block.get("resource")).get("text") or "").strip() for block in blocks):
