@@ -145,7 +145,7 @@ def _fee(kilos: int) -> int:
 
 def _require_listing(server: Server) -> None:
     listing = ask(server, "tools/list", capabilities=CAPABILITIES)
-    tools = {tool["name"]: tool for tool in result_of(listing)["tools"]}
+    tools = {tool["name"]: tool for tool in (listing.result or result_of(listing))["tools"]}
     for name, wanted in {"bag_fee": ["model", "app"], "add_bag": ["app"]}.items():
         if name not in tools:
             offered = f"only {code(list(tools))}" if tools else "no tools"
@@ -159,7 +159,8 @@ def _require_listing(server: Server) -> None:
             given = ui(tools[name]).get("visibility")
             has = "no `visibility`, which means both" if given is None else f"the `visibility` {code(given)}"
             whom = "the app alone" if wanted == ["app"] else "both the model and the app"
-            raise NotYet(f"`{name}` is listed with {has}. It should be visible to {whom}.", listing)
+            raise NotYet(f"`{name}` is listed with {has}. It should be visible to {whom}: {code(wanted)}.", listing)
+    result_of(listing)  # whatever else the rulebook finds in it
 
 
 def _require_figure(called: Call, figure: int, what: str, whose: str) -> None:
@@ -218,8 +219,6 @@ def has_an_app(file: Path) -> str:
     if not (page := Path(file).with_name("bags.html")).is_file():
         raise CannotCheck(f"there is no bags.html yet: {RUN_ABOVE}.")
     _require_listing(server)
-    for kilos in (20, 31, 3):
-        _require_figure(call(server, "bag_fee", kilos=kilos), _fee(kilos), "the fee", "For a host without Apps, its")
     host = Host(server.url)
     try:
         _try_app(server, host, page.read_text(encoding="utf-8"))
@@ -228,4 +227,7 @@ def has_an_app(file: Path) -> str:
         raise NotYet(f"the host could not run the app of `bag_fee`. {error}") from error
     finally:
         host.close()
+    # Last, since only now is a wrong text known to be about the host, and not about the sum.
+    for kilos in (20, 32, 3):
+        _require_figure(call(server, "bag_fee", kilos=kilos), _fee(kilos), "the fee", "For a host without Apps, its")
     return "A host got your page, and a scripted app, with no browser, called both tools. Now try the real one."

@@ -146,7 +146,8 @@ class Polling(Scene):
         unanswered = [key for key in self.questions if key not in self.answered]
         self.idle_polls = self.idle_polls + 1 if unanswered else 0
         if self.idle_polls > 3:
-            asked = "had the user's response" if unanswered[0] in self.responses else "had not asked the user"
+            is_asked = unanswered[0] in self.responses
+            asked = "had the user's response" if is_asked else "had not asked the user during this task"
             text = f"kept polling while the question {code(unanswered[0])} waited for a `tasks/update`."
             self.refuse(f"{text} It {asked}.")
 
