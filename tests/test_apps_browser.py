@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 from tests import app_server
-from tests.apps import SEAT_MAP, choose_a_seat, inside, nosy_outcomes, pictures, store
+from tests.apps import SEAT_MAP, SERVERS_RECORD, choose_a_seat, inside, nosy_outcomes, pictures, store
 from tests.course import lesson
 from tests.lab import open_lab
 from tests.waiting import wait_until
@@ -106,6 +106,7 @@ def test_in_a_learners_copy_of_the_lesson_clicks_reach_the_server(lab, folder):
     assert len(opened) < 200_000 and len(labelled) < 80_000
     if os.environ.get("WIRELAB_PICTURES"):
         store(opened, labelled)
+    lab.output(SERVERS_RECORD)  # the screenshot is under it
     assert lab.page.get_by_alt_text("A screenshot of the app").evaluate("img => img.naturalWidth") > 600
 
     output = lab.output(SEAT_MAP)
@@ -121,10 +122,15 @@ def test_in_a_learners_copy_of_the_lesson_clicks_reach_the_server(lab, folder):
     lab.rerun('check("24.2"').get_by_text("Correct.").wait_for()
     bags = inside(lab.rerun("verdict.outcome"))
     bags.get_by_text("20 kg: 36 euros").wait_for()
-    bags.get_by_label("Kilos").fill("10")
+    bags.get_by_label("Kilos").focus()
+    for _ in range(10):  # faster than the replies come
+        lab.page.keyboard.press("ArrowLeft", delay=10)
     bags.get_by_text("10 kg: 6 euros").wait_for()
     bags.get_by_role("button").click()
     bags.get_by_text("Added a bag of 10 kg.").wait_for()
+    for theme in ("Dark", "Light"):
+        lab.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+        bags.locator(f'html[style*="color-scheme: {theme.lower()}"]').wait_for()
 
     lab.command("docmanager:save")
     saved = (folder / "lessons" / lesson("24").name).read_text(encoding="utf-8")
