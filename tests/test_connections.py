@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.test_limits import cap_memory
@@ -157,3 +158,13 @@ def test_more_unfinished_bodies_than_memory_keep_nobody_out(start):
         server.connect(UPLOAD + b"x" * 999_999)
     assert heard(server.connect(UPLOAD + b"x" * 1_000_000 + get(b"plain"))).count(b"last") == 2
     assert server.logs("unfinished bytes") and "MemoryError" not in server.log.read_text()
+
+
+@pytest.mark.slow
+def test_an_idle_connection_is_kept_for_longer_than_httpx_will_reuse_it(start):
+    request = b"HEAD /plain HTTP/1.1\r\n\r\n"
+    client = start(limits.STALL_SECONDS).connect(request)
+    assert client.recv(1000).startswith(b"HTTP/1.1 200")
+    time.sleep(httpx.Limits().keepalive_expiry + 0.5)
+    client.sendall(request)
+    assert client.recv(1000).startswith(b"HTTP/1.1 200")

@@ -11,6 +11,7 @@ CACHED_ROWS = 20_000
 # What clients can make a service hold.
 CONNECTIONS = 20_000
 STALL_SECONDS = 20  # a stalled connection is dropped after once or twice this
+KEEP_ALIVE_SECONDS = 10  # httpx reuses a connection for 5, and must never send on one just as we close it
 HEADERS = 100
 HEADER_BYTES = 64 * 1024
 PIPELINED = 100  # requests on one connection, behind the one being answered

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
+from travel_mcp.limits import KEEP_ALIVE_SECONDS
 from travel_mcp.serving.connections import Connection
 
 
@@ -43,6 +44,7 @@ def serve(apps: Mapping[socket.socket, ASGIApp], ready: Callable[[], None]) -> N
                 log_config=None,
                 log_level="warning",
                 access_log=False,  # it costs a tenth of a search, and a careless client's URL may hold a token
+                timeout_keep_alive=KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=1,
             )
         )
