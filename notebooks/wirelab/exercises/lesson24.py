@@ -191,7 +191,7 @@ def _try_app(server: Server, host: Host, page: str) -> None:
     if app.page.split() != page.split():
         served = f"`{brief(app.page, 80)}`" if app.page.strip() else "empty"
         raise NotYet(f"`{brief(app.uri)}` should be the text of `bags.html`, which is in `page`. It is {served}.")
-    for kilos in (20, 9, 8, 3, 0, 32):
+    for kilos in (20, 9, 8, 3, 0, 32, 31):
         called, due = _click(server, app, "bag_fee", kilos), {"kilos": kilos, "fee": _fee(kilos)}
         if called.failed:
             raise called.wrong(f"Its `structuredContent` should be {code(due)}.")
@@ -228,6 +228,6 @@ def has_an_app(file: Path) -> str:
     finally:
         host.close()
     # Last, since only now is a wrong text known to be about the host, and not about the sum.
-    for kilos in (20, 32, 3):
+    for kilos in (20, 31, 3):
         _require_figure(call(server, "bag_fee", kilos=kilos), _fee(kilos), "the fee", "For a host without Apps, its")
     return "A host got your page, and a scripted app, with no browser, called both tools. Now try the real one."

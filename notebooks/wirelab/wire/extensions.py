@@ -40,6 +40,7 @@ def ui(thing: Message) -> Message:
 
 
 def is_hidden_from_model(tool: Message) -> bool:
+    """Only a list hides it. The host's rule for apps is stricter, and refuses a malformed `visibility` too."""
     visibility = ui(tool).get("visibility")
     return isinstance(visibility, list) and "model" not in visibility
 
